@@ -1,0 +1,34 @@
+"""The one input gate: whatever users hold comes in, checked float64 rows go out."""
+
+from .options import check_fits_in_memory, read_choice, read_count, read_grid, read_number
+from .tables import Table, check_same_rows, conform, read_table
+from .values import (
+    ZERO_REMEDY,
+    Extent,
+    check_finite,
+    check_parts,
+    read_parts,
+    read_predictors,
+    read_vector,
+    reject_cells,
+)
+
+__all__ = [
+    "ZERO_REMEDY",
+    "Extent",
+    "Table",
+    "check_finite",
+    "check_fits_in_memory",
+    "check_parts",
+    "check_same_rows",
+    "conform",
+    "read_choice",
+    "read_count",
+    "read_grid",
+    "read_number",
+    "read_parts",
+    "read_predictors",
+    "read_table",
+    "read_vector",
+    "reject_cells",
+]

@@ -1,0 +1,1 @@
+"""Numba functions on arrays and scalars. They import nothing from the layers above."""

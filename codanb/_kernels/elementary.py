@@ -1,0 +1,125 @@
+"""exp, expm1, log and log1p without branches or table look-ups, so that loops vectorise.
+
+Each is good to 2 ulp over the whole float64 range, and treats 0, infinity and NaN as NumPy does.
+"""
+
+import numpy as np
+
+from .._typing import Floats
+from .jit import kernel
+
+# Chebyshev fit of (exp(r) - 1 - r) / r**2 on |r| <= log(2) / 2, highest power first.
+_EXP_SERIES = (
+    2.0914686968086876e-09,
+    2.5105217004720745e-08,
+    2.75572736431103e-07,
+    2.7557255400206422e-06,
+    2.4801587325547743e-05,
+    0.00019841269874820627,
+    0.0013888888888883748,
+    0.008333333333326136,
+    0.04166666666666667,
+    0.1666666666666667,
+    0.5,
+)
+# Chebyshev fit of (2 atanh(s) / s - 2) / s**2 in s**2, on |s| <= 3 - 2 sqrt(2).
+_LOG_SERIES = (
+    0.14616585424888623,
+    0.15331710618210773,
+    0.18182889455674947,
+    0.22222211130259878,
+    0.2857142862600327,
+    0.39999999999899444,
+    0.666666666666667,
+)
+# log(2) in two pieces; the first is short, so its product with an exponent is exact.
+_LN2_HIGH = 0.6931471803691238
+_LN2_LOW = 1.9082149292705877e-10
+_LOG2_E = 1.4426950408889634
+# Adding this rounds to a whole number and leaves it in the low bits. It stands in for conversions
+# between float64 and int64, which have no vector instruction before AVX-512.
+_ROUNDER = 1.5 * 2.0**52
+_ROUNDER_BITS = 0x4338000000000000
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_MANTISSA = (1 << 52) - 1
+_SMALLEST_NORMAL = 2.0**-1022
+
+
+@kernel(inline=True)
+def to_bits(x: float) -> np.int64:
+    """The bit pattern, which orders non-negative floats as their values do."""
+    return np.float64(x).view(np.int64)
+
+
+@kernel(inline=True)
+def from_bits(bits: int) -> np.float64:
+    return np.int64(bits).view(np.float64)
+
+
+@kernel(inline=True)
+def _split_exp(x: float) -> tuple[float, float, float]:
+    """(q, a, b) with exp(x) = (1 + q) a b. Two powers of two reach subnormals and infinity."""
+    x = -746.0 if x < -746.0 else x
+    x = 710.0 if x > 710.0 else x
+    shifted = x * _LOG2_E + _ROUNDER
+    whole = shifted - _ROUNDER
+    r = x - whole * _LN2_HIGH - whole * _LN2_LOW
+    c = _EXP_SERIES
+    square = r * r
+    # Two interleaved chains halve the latency of Horner's rule.
+    even = ((((c[0] * square + c[2]) * square + c[4]) * square + c[6]) * square + c[8]) * square
+    odd = (((c[1] * square + c[3]) * square + c[5]) * square + c[7]) * square + c[9]
+    q = r + square * (odd * r + even + c[10])
+    biased = to_bits(shifted) - (_ROUNDER_BITS - 2046)
+    half = biased >> 1
+    return q, from_bits(half << 52), from_bits((biased - half) << 52)
+
+
+@kernel(inline=True)
+def exp(x: float) -> float:
+    q, a, b = _split_exp(x)
+    return (q * a + a) * b
+
+
+@kernel(inline=True)
+def expm1(x: float) -> float:
+    q, a, b = _split_exp(x)
+    return (q * a + a) * b if x > 40.0 else q * (a * b) + (a * b - 1.0)
+
+
+@kernel(inline=True)
+def log(x: float) -> float:
+    subnormal = x < _SMALLEST_NORMAL
+    bits = to_bits(x * 2.0**54 if subnormal else x) - _SQRT_HALF_BITS
+    exponent = from_bits((bits >> 52) + _ROUNDER_BITS) - (_ROUNDER + 54 if subnormal else _ROUNDER)
+    f = from_bits((bits & _MANTISSA) + _SQRT_HALF_BITS) - 1.0
+    s = f / (2.0 + f)
+    z = s * s
+    c = _LOG_SERIES
+    square = z * z
+    even = ((c[0] * square + c[2]) * square + c[4]) * square + c[6]
+    odd = (c[1] * square + c[3]) * square + c[5]
+    value = exponent * _LN2_HIGH + (f - (s * (f - z * (odd * z + even)) - exponent * _LN2_LOW))
+    value = value if x < np.inf else x
+    return value if x > 0.0 else (-np.inf if x == 0.0 else np.nan)
+
+
+@kernel(inline=True)
+def log1p(x: float) -> float:
+    rounded = 1.0 + x
+    lost = (x - (rounded - 1.0)) / rounded
+    return log(rounded) + (lost if abs(lost) < 1.0 else 0.0)
+
+
+@kernel
+def exp_in_place(values: Floats) -> None:
+    """For a 1-d array."""
+    for i in range(len(values)):
+        values[i] = exp(values[i])
+
+
+@kernel
+def log_into(values: Floats, out: Floats) -> None:
+    """For 1-d arrays that do not overlap; overlapping ones would take the scalar loop."""
+    for i in range(len(values)):
+        out[i] = log(values[i])

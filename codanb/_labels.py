@@ -1,0 +1,57 @@
+"""The one labeller: results take the form that the input had."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ._inputs import Table
+from ._typing import Data, Labelled
+
+_PARTS_ATTRIBUTE = "codanb_parts"
+
+
+def numbered(prefix: str, count: int) -> list[str]:
+    return [f"{prefix}{i}" for i in range(1, count + 1)]
+
+
+def label(values: NDArray[Any], index: Sequence[Hashable] | None, columns: Any = None) -> Labelled:
+    """A Series for 1-d values, named by `columns`; otherwise a DataFrame."""
+    import pandas as pd
+
+    if values.ndim == 1:
+        return pd.Series(values, index=index, name=columns, copy=False)
+    return pd.DataFrame(values, index=index, columns=columns, copy=False)
+
+
+def label_rows(values: NDArray[Any], like: Table, columns: Sequence[Hashable] | None) -> Labelled:
+    """Give `values`, with a row for each row of `like`, the leading axes and index of `like`."""
+    if like.index is None:
+        return values if len(like.shape) == 2 else values.reshape(*like.shape[:-1], -1)
+    if len(like.shape) == 1:
+        return label(values[0], columns, like.index[0])
+    return label(values, like.index, columns)
+
+
+def label_values(values: NDArray[Any], like: Table, name: Hashable = None) -> Labelled:
+    """The same for one value a row. A single 1-d composition gives a float."""
+    if len(like.shape) == 1:
+        return float(values[0])
+    if like.index is None:
+        return values.reshape(like.shape[:-1])
+    return label(values, like.index, name)
+
+
+def label_coordinates(
+    values: NDArray[Any], parts: Table, columns: Sequence[Hashable] | None
+) -> Labelled:
+    """`label_rows`, and a note of the parts' names so that the inverse map can restore them."""
+    result = label_rows(values, parts, columns)
+    if parts.index is not None:
+        result.attrs[_PARTS_ATTRIBUTE] = parts.columns.tolist()
+    return result
+
+
+def remembered_parts(z: Data, n_parts: int) -> list[Hashable] | None:
+    names = getattr(z, "attrs", {}).get(_PARTS_ATTRIBUTE)
+    return names if names is not None and len(names) == n_parts else None

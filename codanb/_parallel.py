@@ -1,0 +1,165 @@
+"""The one thread runner.
+
+Kernels are serial and release the GIL. Threads live for one call only, so nothing is shared between
+callers and nothing is left to break after a fork. How work is cut never depends on the number of
+workers, and partial results merge in order, so results are the same to the last bit.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Cells in one task of a cheap pass: long enough to hide Python's share, short enough for the cache.
+CELLS_PER_TASK = 1 << 17
+
+
+def count_workers(workers: int | None) -> int:
+    if workers is None:
+        return numba.config.NUMBA_NUM_THREADS
+    if isinstance(workers, bool) or not isinstance(workers, Integral) or workers < 1:
+        raise ValueError(
+            f"workers must be a positive whole number, or None for all cores; got {workers!r}."
+        )
+    return int(workers)
+
+
+def row_ranges(n_rows: int, step: int) -> list[tuple[int, int]]:
+    return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def rows_per_task(n_columns: int) -> int:
+    return max(1, CELLS_PER_TASK // n_columns)
+
+
+def run(
+    task: Callable[[Item], Result],
+    items: Sequence[Item],
+    workers: int | None,
+    collect: Callable[[Result], object],
+) -> None:
+    """Call `task` on every item, and `collect` on each result, in the items' order.
+
+    The calling thread works too, so Ctrl-C takes effect when the running tasks end: keep each one
+    well under a second. If several tasks fail, the earliest one's error is raised.
+    """
+    n_threads = min(count_workers(workers), len(items))
+    if n_threads <= 1:
+        for item in items:
+            collect(task(item))
+        return
+
+    queue = enumerate(items)
+    lock = threading.Lock()
+    waiting: dict[int, Result] = {}
+    errors: dict[int, Exception] = {}
+    n_collected = 0
+    stopped = False
+
+    def work() -> None:
+        nonlocal n_collected
+        while not (stopped or errors):
+            with lock:
+                entry = next(queue, None)
+            if entry is None:
+                return
+            position, item = entry
+            try:
+                result = task(item)
+                with lock:
+                    waiting[position] = result
+                    while n_collected in waiting:
+                        collect(waiting.pop(n_collected))
+                        n_collected += 1
+            except Exception as error:
+                errors[position] = error
+
+    with ThreadPoolExecutor(n_threads - 1, thread_name_prefix="codanb") as pool:
+        try:
+            helpers = [pool.submit(work) for _ in range(n_threads - 1)]
+            work()
+        finally:
+            stopped = True
+    for helper in helpers:
+        helper.result()
+    if errors:
+        raise errors[min(errors)]
+
+
+def map_ranges(
+    task: Callable[[int, int], Result], n_rows: int, step: int, workers: int | None
+) -> list[Result]:
+    """`task(start, stop)` for each range of `step` rows."""
+    if workers is None and 0 < n_rows <= step:  # small calls feel every microsecond
+        return [task(0, n_rows)]
+    results: list[Result] = []
+    run(lambda span: task(*span), row_ranges(n_rows, step), workers, results.append)
+    return results
+
+
+def sum_ranges(
+    task: Callable[[int, int], tuple[Any, ...]], n_rows: int, step: int, workers: int | None
+) -> tuple[Any, ...]:
+    """Add up, field by field, the tuples that `task(start, stop)` returns, holding few at once."""
+    totals: list[Any] = []
+
+    def add(partial: tuple[Any, ...]) -> None:
+        totals[:] = [a + b for a, b in zip(totals, partial, strict=True)] if totals else partial
+
+    run(lambda span: task(*span), row_ranges(n_rows, step), workers, add)
+    return tuple(totals)
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The limit is process-wide, so overlapping calls share it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.limiter: Any = None
+
+
+def _reset_after_fork() -> None:
+    global _blas_limit
+    if _blas_limit.holders:
+        _blas_limit.limiter.restore_original_limits()
+    _blas_limit = _BlasLimit()
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that it neither competes with ours nor changes the rounding."""
+    limit = _blas_limit
+    with limit.lock:
+        if not limit.holders:
+            limit.limiter = _blas_libraries().limit(limits=1)
+        limit.holders += 1
+    try:
+        yield
+    finally:
+        with limit.lock:
+            limit.holders -= 1
+            if not limit.holders:
+                limit.limiter.restore_original_limits()

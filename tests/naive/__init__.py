@@ -1,0 +1,1 @@
+"""Plain NumPy versions of each method: slow, and obviously right."""
