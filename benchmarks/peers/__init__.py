@@ -1,0 +1,1 @@
+"""Side-by-side cases against other libraries, for `python -m benchmarks.compare`."""
