@@ -1,20 +1,38 @@
 """Regression with compositional data, on compiled kernels."""
 
+from ._alpha_transform import alpha_transform, alpha_transform_inv
 from ._bases import helmert_basis, pivot_basis, sbp_basis
+from ._below_limit import impute_below_limit
+from ._divergence import js_divergence, kl_divergence
 from ._logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
+from ._simplex import aitchison_distance, aitchison_inner, closure, perturb, power, variation_matrix
 from ._warnings import ConvergenceWarning
+from ._zeros import impute_counts, replace_zeros
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "aitchison_distance",
+    "aitchison_inner",
+    "alpha_transform",
+    "alpha_transform_inv",
     "alr",
     "alr_inv",
+    "closure",
     "clr",
     "clr_inv",
     "helmert_basis",
     "ilr",
     "ilr_inv",
+    "impute_below_limit",
+    "impute_counts",
+    "js_divergence",
+    "kl_divergence",
+    "perturb",
     "pivot_basis",
+    "power",
+    "replace_zeros",
     "sbp_basis",
+    "variation_matrix",
 ]

@@ -157,11 +157,3 @@ def from_coordinates(z: Floats, kind: int, ref: int, out: Floats) -> bool:
             valid &= abs(logs[i]) < np.inf
         softmax_in_place(block)
     return valid
-
-
-@kernel
-def close(parts: Floats, total: float, out: Floats) -> None:
-    for i in range(len(out)):
-        size = row_sum(parts, i)
-        for j in range(parts.shape[1]):
-            out[i, j] = parts[i, j] / size * total

@@ -36,3 +36,16 @@ def has_empty_row(parts: Floats) -> bool:
             total += parts[i, j]
         empty |= total == 0.0
     return empty
+
+
+@kernel
+def first_nan_row(rows: Floats) -> int:
+    flat = rows.reshape(-1)
+    found = False
+    for i in range(len(flat)):
+        found |= np.isnan(flat[i])
+    if found:
+        for i in range(len(flat)):
+            if np.isnan(flat[i]):
+                return i // rows.shape[1]
+    return -1
