@@ -5,6 +5,8 @@ from ._bases import helmert_basis, pivot_basis, sbp_basis
 from ._below_limit import impute_below_limit
 from ._divergence import js_divergence, kl_divergence
 from ._logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
+from ._pca import pca
+from ._reduction import Reduction
 from ._simplex import aitchison_distance, aitchison_inner, closure, perturb, power, variation_matrix
 from ._warnings import ConvergenceWarning
 from ._zeros import impute_counts, replace_zeros
@@ -13,6 +15,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "Reduction",
     "aitchison_distance",
     "aitchison_inner",
     "alpha_transform",
@@ -29,6 +32,7 @@ __all__ = [
     "impute_counts",
     "js_divergence",
     "kl_divergence",
+    "pca",
     "perturb",
     "pivot_basis",
     "power",
