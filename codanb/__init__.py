@@ -1,13 +1,17 @@
 """Regression with compositional data, on compiled kernels."""
 
+from ._alpha_kernel import alpha_kernel
+from ._alpha_knn import alpha_knn
 from ._alpha_transform import alpha_transform, alpha_transform_inv
 from ._bases import helmert_basis, pivot_basis, sbp_basis
 from ._below_limit import impute_below_limit
 from ._divergence import js_divergence, kl_divergence
+from ._frechet import frechet_mean
 from ._logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
 from ._pca import pca
 from ._reduction import Reduction
 from ._simplex import aitchison_distance, aitchison_inner, closure, perturb, power, variation_matrix
+from ._tuning import KernelTuning, KNNTuning, TuningResult, tune_alpha_kernel, tune_alpha_knn
 from ._warnings import ConvergenceWarning
 from ._zeros import impute_counts, replace_zeros
 
@@ -15,9 +19,14 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "KNNTuning",
+    "KernelTuning",
     "Reduction",
+    "TuningResult",
     "aitchison_distance",
     "aitchison_inner",
+    "alpha_kernel",
+    "alpha_knn",
     "alpha_transform",
     "alpha_transform_inv",
     "alr",
@@ -25,6 +34,7 @@ __all__ = [
     "closure",
     "clr",
     "clr_inv",
+    "frechet_mean",
     "helmert_basis",
     "ilr",
     "ilr_inv",
@@ -38,5 +48,7 @@ __all__ = [
     "power",
     "replace_zeros",
     "sbp_basis",
+    "tune_alpha_kernel",
+    "tune_alpha_knn",
     "variation_matrix",
 ]

@@ -138,8 +138,11 @@ def _fit(
     n_rows, n_parts = sum(len(block.logs) for block in blocks), blocks[0].logs.shape[1]
     mean = sum(block.logs.sum(axis=0) for block in blocks) / n_rows
     scatter = _centre_both_ways(sum((b.logs - mean).T @ (b.logs - mean) for b in blocks))
-    # One row's worth of isotropic variance keeps the model proper when parts outnumber rows.
-    prior = max(np.trace(scatter) / (n_rows * n_parts), _LEAST_VARIANCE) * np.eye(n_parts)
+    # Some rows' worth of isotropic variance keeps the model proper. It is about one row when rows
+    # are plentiful, and grows to D / 2 as they become too few to fix a covariance.
+    prior_rows = 1 + n_parts**2 / (2 * (n_rows + n_parts))
+    variance = max(np.trace(scatter) / (n_rows * n_parts), _LEAST_VARIANCE)
+    prior = prior_rows * variance * np.eye(n_parts)
 
     def expect(index: int, _: int) -> tuple[Floats, Floats, list[float]]:
         total, block_scatter, change = blocks[index].expect(mean, precision)
@@ -148,7 +151,7 @@ def _fit(
     with progress_bar("impute_below_limit", None, progress) as advance:
         for _ in range(max_iter):
             # No precision along the ones vector: a row's total says nothing about its log-ratios.
-            precision = _centre_both_ways(np.linalg.inv((scatter + prior) / (n_rows + 1)))
+            precision = _centre_both_ways(np.linalg.inv((scatter + prior) / (n_rows + prior_rows)))
             total, scatter, changes = sum_ranges(expect, len(blocks), 1, workers)
             mean = mean + total / n_rows
             scatter = _centre_both_ways(scatter - np.outer(total, total) / n_rows)

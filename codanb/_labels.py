@@ -55,3 +55,9 @@ def label_coordinates(
 def remembered_parts(z: Data, n_parts: int) -> list[Hashable] | None:
     names = getattr(z, "attrs", {}).get(_PARTS_ATTRIBUTE)
     return names if names is not None and len(names) == n_parts else None
+
+
+def named_index(values: NDArray[Any], name: str) -> Any:
+    import pandas as pd
+
+    return pd.Index(values, name=name)

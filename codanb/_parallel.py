@@ -5,6 +5,7 @@ callers and nothing is left to break after a fork. How work is cut never depends
 workers, and partial results merge in order, so results are the same to the last bit.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -35,6 +36,11 @@ def count_workers(workers: int | None) -> int:
 
 def row_ranges(n_rows: int, step: int) -> list[tuple[int, int]]:
     return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def even_ranges(n_rows: int, most: int) -> list[tuple[int, int]]:
+    """Ranges of equal length, for work that is cut into few, long tasks."""
+    return row_ranges(n_rows, math.ceil(n_rows / math.ceil(n_rows / most)))
 
 
 def rows_per_task(n_columns: int) -> int:

@@ -100,7 +100,7 @@ def impute_counts(counts: Data, *, workers: int | None = None) -> Labelled:
     Examples
     --------
     >>> cb.impute_counts([[0, 30, 70], [10, 40, 50], [20, 20, 60]])[0].round(4)
-    array([0.0051, 0.2985, 0.6964])
+    array([0.005 , 0.2985, 0.6965])
     """
     table = read_parts(counts, "counts", zeros=True, workers=workers)
     remedy = "Pass the raw counts; for other data use replace_zeros or impute_below_limit."

@@ -34,4 +34,4 @@ def reference(data_folder):
     folder = data_folder.parent / "reference"
     if not folder.is_dir():
         pytest.skip("no folder 'reference' beside CODANB_DATA")
-    return lambda name: pd.read_csv(folder / f"{name}.csv", float_precision="round_trip")
+    return lambda name: pd.read_csv(folder / f"{name}.csv")

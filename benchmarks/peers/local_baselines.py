@@ -1,0 +1,96 @@
+"""α-kNN, α-kernel and their tuning as a skilled user would write them without codanb."""
+
+import numpy as np
+
+
+def scipy_tree(x, queries, k):
+    from scipy.spatial import cKDTree
+
+    tree = cKDTree(x, balanced_tree=False, compact_nodes=False)  # the fastest to build
+    return tree.query(queries, k, workers=-1)[1].reshape(len(queries), k)
+
+
+def pykdtree(x, queries, k):
+    from pykdtree.kdtree import KDTree
+
+    tree = KDTree(np.ascontiguousarray(x))
+    return tree.query(np.ascontiguousarray(queries), k)[1].reshape(len(queries), k)
+
+
+def faiss(x, queries, k):
+    import faiss
+
+    return faiss.knn(*(np.ascontiguousarray(a, np.float32) for a in (queries, x)), k)[1]
+
+
+def _close(values):
+    values /= np.einsum("...j->...", values)[..., None]
+    return values
+
+
+def _running_means(rows, alphas, ks):
+    """For each alpha, the (K, m, D) means of `rows`, which is (neighbours, m, D)."""
+    rows = _close(rows)
+    cells = slice(ks[0] - 1, ks[-1])  # every grid here is a run of consecutive k
+    for alpha in alphas:
+        terms = np.log(rows) if alpha == 0 else rows**alpha
+        sums = np.cumsum(terms, axis=0)[cells] if len(ks) > 1 else terms.sum(axis=0)[None]
+        yield _close(np.exp(sums / ks[:, None, None]) if alpha == 0 else sums ** (1 / alpha))
+
+
+def alpha_knn(search, x, y, queries, alphas, ks):
+    x, y, queries = np.asarray(x), np.asarray(y), np.asarray(queries)
+    out = np.empty((len(alphas), len(ks), len(queries), y.shape[1]))
+    for a, means in enumerate(_running_means(y[search(x, queries, ks[-1]).T], alphas, ks)):
+        out[a] = means
+    return out
+
+
+def alpha_kernel(x, y, queries, alphas, hs):
+    from scipy.spatial.distance import cdist
+
+    x, y, queries = np.asarray(x), _close(np.array(y)), np.asarray(queries)
+    terms = np.hstack([np.log(y) if alpha == 0 else y**alpha for alpha in alphas])
+    out = np.empty((len(alphas), len(hs), len(queries), y.shape[1]))
+    step = max(1, 2**23 // len(x))
+    for start in range(0, len(queries), step):
+        distances = cdist(queries[start : start + step], x, "sqeuclidean")
+        distances -= distances.min(axis=1, keepdims=True)
+        weights = np.empty_like(distances)
+        for cell, h in enumerate(hs):
+            np.exp(np.multiply(distances, -0.5 / h**2, out=weights), out=weights)
+            means = weights @ terms / weights.sum(axis=1, keepdims=True)
+            for a, part in enumerate(np.hsplit(means, len(alphas))):
+                roots = np.exp(part) if alphas[a] == 0 else part ** (1 / alphas[a])
+                out[a, cell, start : start + step] = _close(roots)
+    return out
+
+
+def _tune(predict, x, y, folds):
+    from scipy.special import xlogy
+
+    x, y = np.asarray(x), _close(np.array(y))
+    total = xlogy(y, y).sum()
+    for fold in np.unique(folds):
+        test = folds == fold
+        positive = np.flatnonzero(y[test]) if not y[test].all() else slice(None)
+        observed = y[test].ravel()[positive]
+        with np.errstate(divide="ignore"):
+            total = total - np.array(
+                [
+                    np.log(fitted.reshape(len(fitted), -1)[:, positive]) @ observed
+                    for fitted in predict(x[~test], y[~test], x[test])
+                ]
+            )
+    return total / len(x)
+
+
+def tune_alpha_knn(search, x, y, alphas, ks, folds):
+    def predict(x, y, queries):
+        return _running_means(y[search(x, queries, ks[-1]).T], alphas, ks)
+
+    return _tune(predict, x, y, folds)
+
+
+def tune_alpha_kernel(x, y, alphas, hs, folds):
+    return _tune(lambda *data: alpha_kernel(*data, alphas, hs), x, y, folds)

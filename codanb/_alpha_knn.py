@@ -1,0 +1,119 @@
+"""α-kNN regression."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._inputs import read_choice, read_grid
+from ._kernels.frechet import Sink, running_means
+from ._kernels.nearest import Best
+from ._local import Problem, predict_grid, read_training
+from ._neighbours import visit_neighbours
+from ._parallel import row_ranges
+from ._typing import Data, Ints, Labelled
+
+_LANES = 64  # queries whose sums, for a usual grid, fit the fastest cache
+_GATHERED_CELLS = 1 << 20
+_CELLS_WORTH_A_TASK = 1 << 17
+
+
+@dataclass(frozen=True)
+class NearestRows:
+    grid: Ints
+    squared: bool
+
+    @classmethod
+    def read(cls, k: Data, metric: str) -> tuple["NearestRows", bool]:
+        ks, several = read_grid(k, "k", positive=True)
+        if (fractional := ks[ks != ks.round()]).size:
+            raise ValueError(f"k must hold whole numbers; got {fractional[0]:g}.")
+        squared = read_choice(metric, "metric", ("euclidean", "manhattan")) == "euclidean"
+        return cls(np.minimum(ks, 2.0**62).astype(np.int64), squared), several
+
+    def check_rows(self, n_rows: int, what: str) -> None:
+        if (most := self.grid.max()) > n_rows:
+            raise ValueError(f"k is {most}, but {what} {n_rows} row(s). Use k <= {n_rows}.")
+
+    def sweep(
+        self,
+        problem: Problem,
+        sink_for: Callable[[int, int], Sink],
+        collect: Callable[[tuple[Sink, int]], object],
+        workers: int | None,
+    ) -> None:
+        cells = np.argsort(self.grid, kind="stable")
+        ks = self.grid[cells]
+        most = int(ks[-1])
+        cells_per_query = most * problem.y.n_columns
+        # Small neighbourhoods take more queries at once, or Python's share would show.
+        wanted = _LANES * max(
+            1, _CELLS_WORTH_A_TASK // (_LANES * cells_per_query * len(problem.powers.alphas))
+        )
+        step = max(1, min(wanted, 8 * _LANES, _GATHERED_CELLS // cells_per_query))
+
+        def visit(start: int, stop: int, best: Best) -> tuple[Sink, int]:
+            sink = sink_for(start, stop)
+            running_means(problem.responses(best.ids.T), ks, cells, problem.powers, sink)
+            return sink, stop - start
+
+        spans = row_ranges(problem.queries.n_rows, step)
+        visit_neighbours(
+            problem.x, problem.queries, most, problem.metric, spans, visit, collect, workers
+        )
+
+
+def alpha_knn(
+    x: Data,
+    y: Data,
+    x_new: Data,
+    *,
+    alpha: Data = 1.0,
+    k: Data = 10,
+    metric: str = "euclidean",
+    close_powers: bool = False,
+    standardize: bool = False,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Labelled:
+    """Predict each composition as the Fréchet mean of its k nearest rows.
+
+    Neighbours are exact, and of equally distant rows the earlier one wins.
+
+    Parameters
+    ----------
+    x : (n, p) or (n,) array or frame
+    y : (n, D) array or frame
+        Zeros are allowed for ``alpha > 0``.
+    x_new : (m, p) or (m,) array or frame
+    alpha, k : number or sequence
+        A whole grid costs one search for the largest k.
+    metric : {"euclidean", "manhattan"}
+    close_powers : bool
+        As in `frechet_mean`.
+    standardize : bool
+        Measure each predictor in its standard deviations in `x` (divisor n).
+
+    Returns
+    -------
+    (m, D) closed rows. A sequence for `alpha` or `k` adds a leading axis, so both give an array of
+    shape (A, K, m, D).
+
+    Examples
+    --------
+    >>> y = [[8, 2], [6, 4], [1, 9]]
+    >>> cb.alpha_knn([0, 1, 5], y, [0.4], k=2)
+    array([[0.7, 0.3]])
+    >>> cb.alpha_knn([0, 1, 5], y, [0.4], alpha=[0, 0.5, 1], k=[1, 2]).shape
+    (3, 2, 1, 2)
+    """
+    return predict_grid(
+        "alpha_knn",
+        *NearestRows.read(k, metric),
+        (*read_training(x, y), x_new),
+        alpha,
+        close_powers=close_powers,
+        standardize=standardize,
+        workers=workers,
+        progress=progress,
+    )

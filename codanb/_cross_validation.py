@@ -1,0 +1,82 @@
+"""The one cross-validation loop."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ._inputs import Table, check_same_rows, read_choice, read_count
+from ._kernels.frechet import SCORE_JS, SCORE_KL, Powers, Sink, load_shares
+from ._local import Method, Problem, choose_metric, largest_predictor
+from ._progress import progress_bar
+from ._typing import Data, Floats, Ints
+
+_LOSSES = {"kl": SCORE_KL, "js": SCORE_JS}
+
+
+def read_folds(folds: Data, x: Table, y: Table, rng: Any) -> Ints:
+    """Each row's fold, numbered from 0."""
+    if np.ndim(folds) == 0:
+        n_folds = read_count(folds, "folds", least=2)
+        if n_folds > x.n_rows:
+            raise ValueError(
+                f"folds is {n_folds}, but x has {x.n_rows} row(s). Use at most one fold a row."
+            )
+        return np.random.default_rng(rng).permutation(x.n_rows) % n_folds
+
+    import pandas as pd
+
+    labels = np.asarray(folds, dtype=object if isinstance(folds, list | tuple) else None)
+    if labels.size != len(labels):
+        raise ValueError(f"folds has shape {labels.shape}. Pass a number, or one label a row.")
+    codes = pd.factorize(labels.ravel())[0].astype(np.int64)
+    index = folds.index if isinstance(folds, pd.Series | pd.DataFrame) else None
+    table = Table("folds", codes[:, None], (len(codes), 1), index=index)
+    check_same_rows(x, y, table)
+    if (missing := (codes < 0) | np.ma.getmask(folds).ravel()).any():
+        row = table.describe_row(int(missing.argmax()))
+        raise ValueError(f"folds has a missing label at {row}. Give every row a fold.")
+    if not codes.any():
+        raise ValueError("folds has only one label, which leaves no rows to train on. Use more.")
+    return codes
+
+
+def smallest_training_size(folds: Ints) -> int:
+    return len(folds) - int(np.bincount(folds).max())
+
+
+def cross_validate(
+    name: str,
+    method: Method,
+    data: tuple[Table, Table, Ints],
+    powers: Powers,
+    *,
+    loss: str,
+    standardize: bool,
+    workers: int | None,
+    progress: bool,
+) -> Floats:
+    """The mean divergence of held-out rows, for each alpha and each cell of the method's grid."""
+    x, y, folds = data
+    mode = _LOSSES[read_choice(loss, "loss", _LOSSES)]
+    method.check_rows(smallest_training_size(folds), "the smallest training set has")
+    largest = largest_predictor(x, workers)
+    totals = np.zeros((len(powers.alphas), len(method.grid), 1, 1))
+
+    def sink_for(held_out: Ints, start: int, stop: int) -> Sink:
+        observed = np.empty((2, y.n_columns, stop - start))
+        load_shares(y.take(held_out[start:stop]), *observed, np.empty(stop - start))
+        return Sink(mode, np.zeros(totals.shape), 0, observed)
+
+    def collect(done: tuple[Sink, int]) -> None:
+        np.add(totals, done[0].out, out=totals)
+        advance(done[1])
+
+    with progress_bar(name, x.n_rows, progress) as advance:
+        for fold in range(folds.max() + 1):
+            kept, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            training = x.subset(kept)
+            metric, unit = choose_metric(training, largest, method.squared, standardize, workers)
+            problem = Problem(training, y, x.subset(held_out), powers, metric, unit, kept)
+            method.sweep(problem, partial(sink_for, held_out), collect, workers)
+    return np.maximum(totals[:, :, 0, 0], 0.0) / x.n_rows

@@ -1,0 +1,214 @@
+"""The arithmetic of Fréchet means: rows become terms, terms are summed, sums become compositions.
+
+All arrays here are (parts, lanes), where a lane is a row or a query, so that every loop runs across
+lanes and vectorises however few parts there are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Floats, Ints
+from .elementary import exp, expm1, log, log1p
+from .jit import kernel
+from .logratio import row_sum
+from .simplex import js_term, kl_term
+
+# What stands for y**alpha in a sum, so that no digits are lost.
+POWER = 0  # itself
+EXCESS = 1  # y**alpha - 1, for alpha near 0
+LOGARITHM = 2  # its log, where it could overflow or underflow
+
+# What becomes of each mean.
+STORE, SCORE_KL, SCORE_JS = 0, 1, 2
+
+_TINY = 5e-324
+
+
+class Powers(NamedTuple):
+    alphas: Floats  # never exactly 0
+    forms: Ints
+    closed: bool  # whether each row's powers are closed before they are summed
+
+
+class Sink(NamedTuple):
+    """Means go to `out[alpha, cell, first + lane]`; scores are added to `out[alpha, cell]`."""
+
+    mode: int
+    out: Floats
+    first: int
+    observed: Floats  # (2, parts, lanes): the shares that are scored against, and their logs
+
+
+@kernel(inline=True)
+def log_add_exp(a: float, b: float) -> float:
+    top = a if a > b else b
+    return top + log1p(exp(-abs(a - b))) if top > -np.inf else top
+
+
+@kernel
+def _lane_sums(values: Floats, out: Floats) -> None:
+    for j in range(len(values)):
+        for i in range(len(out)):
+            out[i] = (out[i] if j else 0.0) + values[j, i]
+
+
+@kernel
+def load_shares(rows: Floats, shares: Floats, logs: Floats, totals: Floats) -> None:
+    """Closed `rows`, with a lane for each, and their logs."""
+    for j in range(len(shares)):
+        for i in range(len(totals)):
+            shares[j, i] = rows[i, j]
+    _lane_sums(shares, totals)
+    for j in range(len(shares)):
+        for i in range(len(totals)):
+            share = shares[j, i] / totals[i]
+            share = _TINY if (share == 0.0) & (shares[j, i] > 0.0) else share
+            shares[j, i], logs[j, i] = share, log(share)
+
+
+@kernel
+def _exponentiate(logs: Floats, out: Floats, totals: Floats) -> None:
+    """Shift each lane's largest log to 0, and give the exponentials and their totals."""
+    for j in range(len(logs)):
+        for i in range(len(totals)):
+            top = totals[i] if j else -np.inf
+            totals[i] = logs[j, i] if logs[j, i] > top else top
+    for j in range(len(logs)):
+        for i in range(len(totals)):
+            logs[j, i] -= totals[i]
+    flat_logs, flat_out = logs.reshape(-1), out.reshape(-1)
+    for i in range(len(flat_logs)):
+        flat_out[i] = exp(flat_logs[i])
+    _lane_sums(out, totals)
+
+
+@kernel
+def to_terms(logs: Floats, powers: Powers, a: int, out: Floats, totals: Floats) -> None:
+    alpha, form = powers.alphas[a], powers.forms[a]
+    flat_logs, terms = logs.reshape(-1), out.reshape(-1)
+    if form == POWER:
+        for i in range(len(terms)):
+            terms[i] = exp(alpha * flat_logs[i])
+    elif form == EXCESS:
+        for i in range(len(terms)):
+            terms[i] = expm1(alpha * flat_logs[i])
+    else:
+        for i in range(len(terms)):
+            terms[i] = alpha * flat_logs[i]
+    if not powers.closed:
+        return
+
+    # Closure to any fixed total gives the same mean; a mean power of 1 suits the excess form.
+    if form == LOGARITHM:
+        _exponentiate(out, np.empty(out.shape), totals)
+    else:
+        _lane_sums(out, totals)
+    for i in range(len(totals)):
+        totals[i] = log(totals[i]) if form == LOGARITHM else totals[i] / len(out)
+    for j in range(len(out)):
+        for i in range(len(totals)):
+            shifted = out[j, i] if form == POWER else out[j, i] - totals[i]
+            size = totals[i] if form == POWER else 1.0 + totals[i]
+            out[j, i] = shifted if form == LOGARITHM else shifted / size
+
+
+@kernel
+def _score(logs: Floats, fitted: Floats, totals: Floats, sink: Sink, spare: Floats) -> float:
+    log_totals, losses, observed = spare[0], spare[1], sink.observed
+    for i in range(len(totals)):
+        log_totals[i], totals[i], losses[i] = log(totals[i]), 1.0 / totals[i], 0.0
+    for j in range(len(logs)):
+        if sink.mode == SCORE_KL:
+            for i in range(len(totals)):
+                # A share that underflows is predicted as 0, and is scored as that.
+                log_share = logs[j, i] - log_totals[i] if fitted[j, i] * totals[i] else -np.inf
+                losses[i] += kl_term(observed[0, j, i], observed[1, j, i], log_share)
+        else:
+            for i in range(len(totals)):
+                share, log_share = fitted[j, i] * totals[i], logs[j, i] - log_totals[i]
+                losses[i] += js_term(observed[0, j, i], observed[1, j, i], share, log_share)
+    return row_sum(spare, 1)
+
+
+@kernel
+def new_workspace(n_parts: int, n_lanes: int) -> Floats:
+    return np.empty((2 * n_parts + 3, n_lanes))
+
+
+@kernel
+def emit(
+    sums: Floats, weight: float, powers: Powers, a: int, cell: int, sink: Sink, work: Floats
+) -> None:
+    """Hand `sink` the means whose terms, of total `weight`, add up to `sums`."""
+    n_parts, root, scale = len(sums), 1.0 / powers.alphas[a], 1.0 / weight
+    logs, fitted, totals = work[:n_parts], work[n_parts : 2 * n_parts], work[-1]
+    flat_sums, flat_logs = sums.reshape(-1), logs.reshape(-1)
+    if powers.forms[a] == POWER:
+        for i in range(len(flat_sums)):
+            flat_logs[i] = log(flat_sums[i] * scale) * root
+    elif powers.forms[a] == EXCESS:
+        for i in range(len(flat_sums)):
+            excess = flat_sums[i] * scale
+            flat_logs[i] = log1p(excess if excess > -1.0 else -1.0) * root
+    else:
+        for i in range(len(flat_sums)):
+            flat_logs[i] = flat_sums[i] * root
+    _exponentiate(logs, fitted, totals)
+
+    if sink.mode == STORE:
+        out = sink.out[a, cell, sink.first :]
+        for i in range(len(totals)):
+            share = 1.0 / totals[i]
+            for j in range(n_parts):
+                out[i, j] = fitted[j, i] * share
+    else:
+        sink.out[a, cell, 0, 0] += _score(logs, fitted, totals, sink, work[2 * n_parts :])
+
+
+@kernel
+def running_means(rows: Floats, ks: Ints, cells: Ints, powers: Powers, sink: Sink) -> None:
+    """Emit the mean of each lane's first k rows, for every alpha and each of the rising `ks`.
+
+    `rows` is (neighbours, lanes, parts), and `cells` says where each k stands in the caller's grid.
+    """
+    n_neighbours, n_lanes, n_parts = rows.shape
+    sums = np.empty((len(powers.alphas), n_parts, n_lanes))
+    logs, terms = np.empty((n_parts, n_lanes)), np.empty((n_parts, n_lanes))
+    work, flat_terms = new_workspace(n_parts, n_lanes), terms.reshape(-1)
+    n_done = 0
+    for rank in range(n_neighbours):
+        load_shares(rows[rank], terms, logs, work[0])
+        n_due = n_done
+        while n_due < len(ks) and ks[n_due] == rank + 1:
+            n_due += 1
+        for a in range(len(sums)):
+            to_terms(logs, powers, a, terms if rank else sums[a], work[0])
+            flat_sums = sums[a].reshape(-1)
+            if rank and powers.forms[a] == LOGARITHM:
+                for i in range(len(flat_sums)):
+                    flat_sums[i] = log_add_exp(flat_sums[i], flat_terms[i])
+            elif rank:
+                for i in range(len(flat_sums)):
+                    flat_sums[i] += flat_terms[i]
+            for due in range(n_done, n_due):
+                emit(sums[a], rank + 1.0, powers, a, cells[due], sink, work)
+        n_done = n_due
+
+
+@kernel
+def all_terms(rows: Floats, powers: Powers, out: Floats) -> None:
+    """Fill `out`, of shape (alphas, parts, rows)."""
+    logs, totals = np.empty(out.shape[1:]), np.empty(len(rows))
+    load_shares(rows, out[0], logs, totals)
+    for a in range(len(out)):
+        to_terms(logs, powers, a, out[a], totals)
+
+
+@kernel
+def emit_all(means: Floats, powers: Powers, sink: Sink) -> None:
+    """`means` holds the terms' weighted means, as (alphas, cells, parts, lanes)."""
+    work = new_workspace(means.shape[2], means.shape[3])
+    for a in range(means.shape[0]):
+        for cell in range(means.shape[1]):
+            emit(means[a, cell], 1.0, powers, a, cell, sink, work)

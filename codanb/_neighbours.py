@@ -1,0 +1,130 @@
+"""Exact nearest neighbours. Of equally distant rows the earlier one wins.
+
+The rows are cut into shards, each indexed by one thread. Few queries carry their best k from shard
+to shard, so only a few indexes exist at a time; many queries keep them all and pass through in turn.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+
+from ._inputs import Table, conform
+from ._kernels import kdtree, screen
+from ._kernels.nearest import NO_ROW, Best, Metric
+from ._kernels.ordering import sort_rows
+from ._parallel import Result, count_workers, even_ranges, run, serial_blas
+from ._typing import Floats
+
+_Search = Callable[[Floats, Metric, Best], object]
+
+_SHARD_ROWS = 1 << 19  # an index of this size is built within the cache
+_LARGEST_SHARD_CELLS = 1 << 22  # and one of this size within a fraction of a second
+_MOST_SHARDS_AT_ONCE = 8
+_MOST_CARRIED_NEIGHBOURS = 1 << 22
+_SMALLEST_LEAF = 24
+_FEW_PREDICTORS = 5
+_PROBE_ROWS, _PROBE_QUERIES = 1 << 13, 16
+_LARGEST_SHARE_SEEN = 0.35  # of the probe's rows; beyond it the matrix product is the faster
+
+
+def _empty_lists(n_queries: int, k: int) -> Best:
+    return Best(np.full((n_queries, k), np.inf), np.full((n_queries, k), NO_ROW))
+
+
+def _build_tree(x: Floats, first_id: int, n_queries: int, metric: Metric) -> _Search:
+    n_rows, p = x.shape
+    # Each level costs a pass over the rows, so few queries are best served by a shallow tree.
+    leaf_size = max(_SMALLEST_LEAF * math.sqrt(p), n_rows / (n_queries * p))
+    n_leaves = 1 << max(0, round(math.log2(n_rows / leaf_size)))
+    cuts = kdtree.Cuts(
+        np.empty(n_leaves, np.int64), np.empty(n_leaves), np.empty(n_leaves, np.int64)
+    )
+    tree = kdtree.Tree(
+        points=np.empty((p, n_rows)),
+        ids=np.empty(n_rows, np.int64),
+        starts=np.empty(n_leaves + 1, np.int64),
+        boxes=np.empty((2 * n_leaves, p, 2)),
+        first_ids=np.empty(2 * n_leaves, np.int64),
+    )
+    kdtree.choose_cuts(x, metric.scales, cuts)
+    kdtree.fill_leaves(x, first_id, cuts, tree)
+    kdtree.draw_boxes(tree)
+    return partial(kdtree.search, tree)
+
+
+def _build_screen(x: Floats, first_id: int, n_queries: int, metric: Metric) -> _Search:
+    centre = np.median(_spread_sample(x, 64), axis=0)
+    lifted = screen.lift(x, centre, metric.scales)
+    return partial(screen.search, screen.Screen(x, first_id, centre, lifted))
+
+
+def _spread_sample(values: Floats, size: int) -> Floats:
+    return conform(values[:: math.ceil(len(values) / size)])
+
+
+def _tree_would_prune(x: Table, queries: Table, k: int, metric: Metric) -> bool:
+    """Try one on a sample: what matters is how many dimensions the data fill, not how many exist."""
+    if x.n_columns <= _FEW_PREDICTORS or not metric.squared or queries.n_rows < _PROBE_QUERIES:
+        return True
+    rows = _spread_sample(x.values, min(_PROBE_ROWS, _LARGEST_SHARD_CELLS // x.n_columns + 1))
+    probes = _spread_sample(queries.values, _PROBE_QUERIES)
+    best = _empty_lists(len(probes), math.ceil(k * len(rows) / x.n_rows))
+    n_seen = _build_tree(rows, 0, queries.n_rows, metric)(probes, metric, best)
+    return n_seen < _LARGEST_SHARE_SEEN * len(rows) * len(probes)  # type: ignore[operator]
+
+
+def visit_neighbours(
+    x: Table,
+    queries: Table,
+    k: int,
+    metric: Metric,
+    spans: Sequence[tuple[int, int]],
+    visit: Callable[[int, int, Best], Result],
+    collect: Callable[[Result], object],
+    workers: int | None,
+) -> None:
+    """Call `visit(start, stop, neighbours)` for each span of queries, with the nearest row first.
+
+    Visits run in threads, and `collect` gets their results in order.
+    """
+    n_queries = queries.n_rows
+    use_tree = _tree_would_prune(x, queries, k, metric)
+    build = _build_tree if use_tree else _build_screen
+    shard_rows = min(max(_SHARD_ROWS, 16 * n_queries), _LARGEST_SHARD_CELLS // x.n_columns)
+    shards = even_ranges(x.n_rows, max(shard_rows, 2 * k))
+    at_once = min(count_workers(workers), _MOST_SHARDS_AT_ONCE)
+    carried = None
+    if len(shards) > at_once and n_queries * k <= _MOST_CARRIED_NEIGHBOURS:
+        carried = _empty_lists(n_queries, k)
+    searches: list[_Search] = []
+
+    def index(shard: tuple[int, int]) -> _Search:
+        return build(x.rows(*shard), shard[0], n_queries, metric)
+
+    def improve(span: tuple[int, int]) -> Best:
+        start, stop = span
+        if carried is None:
+            best = _empty_lists(stop - start, k)
+        else:
+            best = Best(carried.distances[start:stop], carried.ids[start:stop])
+        rows = queries.rows(start, stop)
+        for search in searches:
+            search(rows, metric, best)
+        return best
+
+    def finish(span: tuple[int, int]) -> Result:
+        best = improve(span)
+        sort_rows(*best)
+        return visit(*span, best)
+
+    with nullcontext() if use_tree else serial_blas():
+        while carried is not None and len(shards) > at_once:
+            run(index, shards[:at_once], workers, searches.append)
+            run(improve, spans, workers, lambda _: None)
+            searches.clear()
+            del shards[:at_once]
+        run(index, shards, workers, searches.append)
+        run(finish, spans, workers, collect)
