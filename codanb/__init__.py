@@ -6,6 +6,7 @@ from ._alpha_transform import alpha_transform, alpha_transform_inv
 from ._bases import helmert_basis, pivot_basis, sbp_basis
 from ._below_limit import impute_below_limit
 from ._divergence import js_divergence, kl_divergence
+from ._epca import epca
 from ._frechet import frechet_mean
 from ._logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
 from ._pca import pca
@@ -34,6 +35,7 @@ __all__ = [
     "closure",
     "clr",
     "clr_inv",
+    "epca",
     "frechet_mean",
     "helmert_basis",
     "ilr",

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._inputs import Table, read_count, read_number, read_parts
-from ._kernels.logratio import ILR, from_helmert
+from ._kernels.logratio import ILR, from_helmert, to_helmert
 from ._logratio import log_ratios
 from ._parallel import rows_per_task, serial_blas, sum_ranges
 from ._reduction import Reduction, assemble
@@ -64,6 +64,12 @@ def principal_axes(z: Floats, n_components: int | float, workers: int | None) ->
     return from_coordinates(axes.T)
 
 
+def to_coordinates(logs: Floats) -> Floats:
+    z = np.empty((len(logs), logs.shape[1] - 1))
+    to_helmert(np.array(logs, order="C"), z)
+    return z
+
+
 def from_coordinates(z: Floats) -> Floats:
     logs = np.empty((len(z), z.shape[1] + 1))
     from_helmert(np.array(z, order="C"), logs)
@@ -111,7 +117,7 @@ def pca(
     --------
     >>> fit = cb.pca([[1, 2, 7], [2, 2, 6], [5, 3, 2], [1, 6, 3]], 2)
     >>> fit.explained_ratio.round(3)
-    array([0.689, 0.311])
+    array([0.637, 0.363])
     """
     parts = read_parts(x, "x", zeros=False, workers=workers)
     return fit_pca(parts, n_components, center, workers)

@@ -1,18 +1,22 @@
 """The result that `pca` and `epca` share."""
 
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from ._inputs import Table, check_finite, conform, read_parts, read_table
+from ._epca_loss import best_scores, blocks_per_task
+from ._inputs import Table, check_finite, read_parts, read_table, reject_cells
 from ._kernels import pca
+from ._kernels.epca import LANES
 from ._kernels.logratio import CLR, to_coordinates
 from ._labels import label, label_rows, numbered
 from ._logratio import compositions
 from ._parallel import rows_per_task, serial_blas, sum_ranges
 from ._typing import Data, Floats, Labelled
+from ._warnings import ConvergenceWarning
 
 Method = Literal["pca", "epca"]
 
@@ -20,6 +24,8 @@ Method = Literal["pca", "epca"]
 _TIE = 1e-6
 # A clr value is no more exact than this, if parts come in any unit.
 _CLR_NOISE = 1e-13
+# EPCA weighs a part by its size, and float64 cannot add up weights that lie further apart.
+_WIDEST_RATIO = 1e100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +82,7 @@ class Reduction:
         --------
         >>> fit = cb.pca([[1, 2, 7], [2, 2, 6], [5, 3, 2]], 1)
         >>> fit.transform([[20, 20, 60]]).round(3)
-        array([[0.372]])
+        array([[0.3]])
         """
         n_components, n_parts = self.loadings.shape
         parts = read_parts(
@@ -114,6 +120,8 @@ class Reduction:
 
     def _project(self, parts: Table, workers: int | None) -> Floats:
         """The scores of checked parts, whose columns are in the fitted order."""
+        if self.method == "epca":
+            check_range(parts)
         return project(self.method, parts, self.loadings, self.center, workers)[0]
 
     def __repr__(self) -> str:
@@ -129,20 +137,45 @@ class Reduction:
         )
 
 
+def check_range(parts: Table) -> None:
+    """Refuse rows that EPCA cannot fit."""
+    if float(parts.values.max()) > float(parts.values.min()) * _WIDEST_RATIO:
+        reject_cells(
+            parts,
+            lambda rows: rows < rows.max(axis=1, keepdims=True) / _WIDEST_RATIO,
+            f"a part ({{:g}}) under {1 / _WIDEST_RATIO:g} of its row's largest",
+            "EPCA weighs parts by their size, and cannot resolve so wide a range. Replace zeros by "
+            "a larger value, or use pca.",
+        )
+
+
 def project(
     method: Method, parts: Table, loadings: Data, center: Data, workers: int | None
 ) -> tuple[Floats, float]:
     """The best scores for checked parts, and their mean loss."""
-    loadings, center = conform(loadings), conform(center)
-    scores = np.empty((parts.n_rows, len(loadings)))
+    basis = np.array(np.vstack([loadings, center]), order="C")
+    scores = np.empty((parts.n_rows, len(basis) - 1))
 
-    def task(start: int, stop: int) -> tuple[float]:
+    def task(start: int, stop: int) -> tuple[float, int]:
         logs = np.empty((stop - start, parts.n_columns))
         to_coordinates(parts.rows(start, stop), CLR, 0, logs)
-        return (pca.project(logs, loadings, center, scores[start:stop]),)
+        if method == "epca":
+            return best_scores(logs, basis, scores[start:stop])
+        return pca.project(logs, basis[:-1], basis[-1], scores[start:stop]), 0
 
-    (total,) = sum_ranges(task, parts.n_rows, rows_per_task(parts.n_columns), workers)
-    return scores, total / parts.n_rows
+    if method == "pca":
+        total, _ = sum_ranges(task, parts.n_rows, rows_per_task(parts.n_columns), workers)
+    else:
+        with serial_blas():
+            step = LANES * blocks_per_task(parts.n_columns)
+            total, n_unsettled = sum_ranges(task, parts.n_rows, step, workers)
+        if n_unsettled:
+            message = (
+                f"The scores of some rows of {parts.name} did not converge, because their parts "
+                "span too wide a range. If zeros were replaced, use a larger value."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    return scores, max(total, 0.0) / parts.n_rows
 
 
 def _signs(loadings: Floats, scores: Floats) -> Floats:

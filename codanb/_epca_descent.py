@@ -1,0 +1,141 @@
+"""Lower EPCA's loss from a given start, by trust-region Newton steps on the basis."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._epca_loss import Point, ProfiledLoss
+from ._kernels.cholesky import factor, solve
+from ._typing import Floats
+
+_MAX_PRODUCTS = 100  # in one sweep, which keeps its time linear in the size of the data
+_CG_TOLERANCE = 0.1
+_BACKTRACK = 0.3
+# Gauss-Newton steps stride over ridges that hold exact ones back, so they come first: until a sweep
+# gains less than this share of the loss.
+_EXACT_BELOW = 1e-3
+_SWEEPS_PER_QR = 8
+
+
+class _Preconditioner:
+    """Solves with each part's own block of the Hessian, for a step whose rows sum to zero."""
+
+    def __init__(self, metric: Floats, n_free: int):
+        n_parts = metric.shape[1]
+        self._factors = metric.copy()
+        factor(self._factors, n_free, np.empty(n_parts))
+        self._inverses = np.repeat(np.eye(n_free)[:, :, None], n_parts, axis=2)
+        for unit in self._inverses:
+            solve(self._factors, unit)
+        self._coupling = np.linalg.inv(self._inverses.sum(axis=2))
+
+    def __call__(self, residual: Floats) -> Floats:
+        """The step. `residual` loses its Lagrange multiplier, which would only add rounding."""
+        n_free = len(self._coupling)
+        free = residual[:n_free]
+        free -= (self._coupling @ (self._inverses.reshape(n_free, -1) @ free.ravel()))[:, None]
+        step = np.zeros(residual.shape)
+        step[:n_free] = free
+        solve(self._factors, step[:n_free])
+        return step
+
+
+@dataclass(slots=True)
+class _Step:
+    basis: Floats
+    scores: Floats  # their response, to first order
+    gain: float = 0.0  # by the quadratic model
+    norm: float = 0.0
+    cut_short: bool = False
+
+
+def _newton_step(loss: ProfiledLoss, at: Point, center: bool, radius: float, exact: bool) -> _Step:
+    """Steihaug's conjugate gradients, within a radius in the preconditioner's norm."""
+    precondition = _Preconditioner(at.metric, len(at.basis) - 1 + center)
+    step = _Step(np.zeros(at.basis.shape), np.zeros(at.scores[:, :-1].shape))
+    residual = -at.gradient
+    direction = precondition(residual)
+    error = first_error = float(np.vdot(residual, direction))
+    # Inner products of the step and the direction, in that norm.
+    step_step, step_direction, direction_direction = 0.0, 0.0, error
+
+    for _ in range(_MAX_PRODUCTS):
+        if not error > _CG_TOLERANCE**2 * first_error:
+            break
+        product, response = loss.curvature(at, direction, exact)
+        curvature = float(np.vdot(direction, product))
+        along = step_direction / direction_direction
+        length = math.sqrt(along**2 + max(radius**2 - step_step, 0.0) / direction_direction) - along
+        step.cut_short = not curvature * length > error
+        if not step.cut_short:
+            length = error / curvature
+        step.basis += length * direction
+        response *= length
+        step.scores += response
+        step.gain += length * (error - length * curvature / 2)
+        step_step += length * (2 * step_direction + length * direction_direction)
+        if step.cut_short:
+            break
+        residual -= length * product
+        solved = precondition(residual)
+        previous, error = error, float(np.vdot(residual, solved))
+        keep = error / previous
+        step_direction = keep * (step_direction + length * direction_direction)
+        direction_direction = error + keep**2 * direction_direction
+        direction = solved + keep * direction
+    step.norm = math.sqrt(step_step)
+    return step
+
+
+def orthonormalise(basis: Floats, scores: Floats) -> None:
+    """Make the loadings orthonormal in place, without changing the fit."""
+    q, r = np.linalg.qr(basis[:-1].T)
+    basis[:-1] = q.T
+    scores[:, :-1] = r @ scores[:, :-1]
+
+
+def descend(
+    loss: ProfiledLoss, point: Point, center: bool, tol: float
+) -> Iterator[tuple[Point, bool]]:
+    """Yield each sweep's point, with no higher loss than the last, and whether it has converged.
+
+    It has when neither the sweep nor its model gains `tol` of the loss, or more than rounding.
+    """
+    radius, exact, n_sweeps = 0.5 * math.sqrt(max(point.loss, 0.0)), False, 0
+    while point.loss > (noise := loss.noise(point.loss)):
+        n_sweeps += 1
+        step = _newton_step(loss, point, center, radius, exact)
+        slope = -float(np.vdot(point.gradient, step.basis))
+        enough = tol * point.loss + 10 * noise
+        share, hoped = 1.0, step.gain
+        while True:
+            if not hoped > noise:
+                yield point, step.gain <= enough
+                return
+            basis, scores = point.basis + share * step.basis, point.scores.copy()
+            scores[:, :-1] += share * step.scores
+            if n_sweeps % _SWEEPS_PER_QR == 0:
+                orthonormalise(basis, scores)
+            trial = loss.evaluate(basis, scores, 0.01 * min(hoped, 0.01 * point.loss))
+            if trial.loss < point.loss:
+                break
+            share *= _BACKTRACK
+            hoped = share * (slope - share * (slope - step.gain))
+
+        gained = point.loss - trial.loss
+        if share < 1:
+            radius = share * step.norm
+        elif gained < 0.25 * hoped:
+            radius = step.norm / 2
+        elif gained > 0.6 * hoped and step.cut_short:
+            radius *= 2
+        held_back = step.cut_short and gained > 0.6 * hoped and share == 1
+        converged = max(gained, hoped) <= enough and not held_back
+        exact |= gained < _EXACT_BELOW * point.loss
+        point = trial
+        yield point, converged
+        if converged:
+            return
+    yield point, True

@@ -1,0 +1,260 @@
+"""EPCA's loss with the best scores put in, and its derivatives in the loadings and the centre.
+
+Rows come in blocks of shape (columns, LANES), so that every loop runs across rows and every sum
+over parts is a small matrix product. A `basis` holds k loadings and then the centre; `scores` hold
+k scores and then a one. With `logs = clr(x)` and `theta = basis.T @ scores`:
+
+    parts = exp(logs)    fitted = exp(theta)    residual = fitted - parts    gap = theta - logs
+
+`factors` are the Cholesky factors of each row's Hessian in its scores.
+"""
+
+import numpy as np
+
+from .._typing import Floats
+from .cholesky import factor, pair_products, solve, solve_upper
+from .elementary import exp, expm1, log
+from .jit import kernel
+
+LANES = 64
+
+# Bounds on a Newton step's largest change in theta. Below the first, the error that it leaves is
+# rounding; below the second, the quadratic model can stand in for the loss.
+_EXACT_STEP = 1e-8
+_QUADRATIC_STEP = 0.05
+# Newton's method sees no curvature in a part that is fitted far too low. This share of the
+# shortfall stands in for it, so that the trust region restrains such parts too.
+_SHORTFALL_WEIGHT = 0.3
+
+
+@kernel
+def _matmul(a: Floats, b: Floats, out: Floats) -> None:
+    np.dot(a, b, out)
+
+
+@kernel
+def _add_lane_sums(a: Floats, b: Floats, scratch: Floats, out: Floats) -> None:
+    """`out += a @ b.T`."""
+    np.dot(a, b.T, scratch)
+    for p in range(len(out)):
+        for j in range(out.shape[1]):
+            out[p, j] += scratch[p, j]
+
+
+@kernel
+def _retreat(values: Floats, step: Floats, length: Floats) -> None:
+    for p in range(len(step)):
+        for i in range(LANES):
+            values[p, i] -= length[i] * step[p, i]
+
+
+@kernel
+def _exponentiate(parts: Floats, gap: Floats, fitted: Floats, residual: Floats) -> None:
+    for j in range(len(parts)):
+        for i in range(LANES):
+            part, grown, excess = parts[j, i], exp(gap[j, i]), expm1(gap[j, i])
+            fitted[j, i] = part * grown
+            residual[j, i] = part * excess
+
+
+@kernel
+def _step_lengths(move: Floats, residual: Floats, slack: float, lanes: Floats) -> int:
+    """Put the share of its step that each row takes in `lanes[0]`, and count the rows that move.
+
+    If theta rises by at most r, the curvature grows by at most exp(r). A share of log(2 + r) / r
+    therefore lowers the loss, with no need for a line search.
+    """
+    length, rise, size, gain = lanes[0], lanes[1], lanes[2], lanes[3]
+    for i in range(LANES):
+        rise[i], size[i], gain[i] = 1.0, 0.0, 0.0
+    for j in range(len(move)):
+        for i in range(LANES):
+            fall = move[j, i]
+            rise[i] = max(rise[i], -fall)
+            size[i] = max(size[i], abs(fall))
+            gain[i] += fall * residual[j, i]
+    n_moving = 0
+    for i in range(LANES):
+        rough = (size[i] > _QUADRATIC_STEP) | (gain[i] * size[i] > slack)
+        moving = rough & (size[i] > _EXACT_STEP)
+        length[i] = min(1.0, log(2.0 + rise[i]) / rise[i]) if moving else 0.0
+        n_moving += moving
+    return n_moving
+
+
+@kernel
+def settle_scores(
+    rows: tuple[Floats, Floats],
+    basis: Floats,
+    limits: tuple[bool, int, float],
+    scores: Floats,
+    out: tuple[Floats, Floats, Floats, Floats],
+) -> int:
+    """Minimise each row's loss by Newton's method, and count the rows that did not get there.
+
+    `rows` is (logs, parts) and `out` is (fitted, residual, factors, losses). `limits` says whether
+    to start cold, the most steps, and the error allowed in a row's loss. A row that has settled
+    stays where it is, so the others in its block cannot affect it.
+    """
+    cold, max_steps, slack = limits
+    k, n_parts = len(basis) - 1, basis.shape[1]
+    loadings, columns = basis[:k], np.empty((n_parts, k))
+    _transpose(loadings, columns)
+    affine = np.empty((n_parts, k + 1))
+    _transpose(basis, affine)
+    pairs = np.empty((k * (k + 1) // 2, n_parts))
+    pair_products(loadings, pairs)
+    gap, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
+    step, lanes = np.empty((k, LANES)), np.empty((4, LANES))
+    length, scratch = lanes[0], lanes[1]
+
+    n_unsettled = 0
+    for b in range(len(scores)):
+        logs, parts, block = rows[0][b], rows[1][b], scores[b]
+        fitted, residual, factors, losses = out[0][b], out[1][b], out[2][b], out[3][b]
+        _matmul(affine, block, gap)
+        for i in range(LANES):
+            length[i] = 1.0
+        _retreat(gap, logs, length)
+        for count in range(max_steps + 1):
+            guessing = cold and count == 0
+            if guessing:  # weighted least squares, halfway between PCA's weights and EPCA's
+                for j in range(n_parts):
+                    for i in range(LANES):
+                        fitted[j, i] = np.sqrt(parts[j, i])
+                        residual[j, i] = fitted[j, i] * gap[j, i]
+            else:
+                _exponentiate(parts, gap, fitted, residual)
+            _matmul(loadings, residual, step)
+            _matmul(pairs, fitted, factors)
+            factor(factors, k, scratch)
+            solve(factors, step)
+            _matmul(columns, step, move)
+            if not guessing and (
+                _step_lengths(move, residual, slack, lanes) == 0 or count == max_steps
+            ):
+                break
+            _retreat(block, step, length)
+            _retreat(gap, move, length)
+
+        # A settled row's last step is so short that its effect need not be computed afresh.
+        for i in range(LANES):
+            n_unsettled += length[i] != 0.0
+            length[i] = 1.0 if length[i] == 0.0 else 0.0
+            losses[i] = 0.0
+        _retreat(block, step, length)
+        for j in range(n_parts):
+            for i in range(LANES):
+                fall, excess = length[i] * move[j, i], residual[j, i]
+                losses[i] += excess - parts[j, i] * gap[j, i] - 0.5 * fall * excess
+                residual[j, i] = excess - fitted[j, i] * fall
+    return n_unsettled
+
+
+@kernel
+def _transpose(matrix: Floats, out: Floats) -> None:
+    for p in range(len(matrix)):
+        for j in range(len(out)):
+            out[j, p] = matrix[p, j]
+
+
+@kernel
+def add_derivatives(
+    weights: Floats,
+    basis: Floats,
+    scores: Floats,
+    settled: tuple[Floats, Floats, Floats],
+    gradient: Floats,
+    metric: Floats,
+) -> None:
+    """Add up the gradient in the basis, and each part's packed block of the Gauss-Newton matrix.
+
+    `settled` is (fitted, residual, factors). A cell counts only as far as its row's scores cannot
+    make up for a change in it, which is one minus its leverage.
+    """
+    k, n_parts = len(basis) - 1, basis.shape[1]
+    columns = np.empty((n_parts, k))
+    _transpose(basis[:k], columns)
+    cells, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
+    unit, pairs = np.empty((k, LANES)), np.empty((len(metric), LANES))
+    scratch = np.empty((len(metric), n_parts))
+
+    for b in range(len(scores)):
+        weight, block = weights[b], scores[b]
+        fitted, residual, factors = settled[0][b], settled[1][b], settled[2][b]
+        for j in range(n_parts):
+            for i in range(LANES):
+                move[j, i] = weight[i] * residual[j, i]
+                cells[j, i] = 1.0
+        _add_lane_sums(block, move, scratch[: k + 1], gradient)
+
+        for p in range(k):
+            for s in range(p + 1):
+                for i in range(LANES):
+                    unit[s, i] = 1.0 if s == p else 0.0
+            for s in range(p + 1, k):
+                for i in range(LANES):
+                    unit[s, i] = 0.0
+            solve_upper(factors, unit[: p + 1])
+            _matmul(columns, unit, move)
+            for j in range(n_parts):
+                for i in range(LANES):
+                    cells[j, i] -= fitted[j, i] * move[j, i] * move[j, i]
+        for j in range(n_parts):
+            for i in range(LANES):
+                shortfall = _SHORTFALL_WEIGHT * max(-residual[j, i], 0.0)
+                cells[j, i] = weight[i] * (fitted[j, i] * max(cells[j, i], 1e-15) + shortfall)
+        pair_products(block, pairs)
+        _add_lane_sums(pairs, cells, scratch, metric)
+
+
+@kernel
+def add_curvature(
+    rows: tuple[Floats, Floats, Floats, Floats, Floats],
+    basis: Floats,
+    direction: Floats,
+    exact: bool,
+    response: Floats,
+    product: Floats,
+) -> None:
+    """Add up the Hessian times a `direction` of the basis, and find how the scores respond to it.
+
+    `rows` is (weights, parts, scores, fitted, factors). Unless `exact`, terms in the residual are
+    left out, which gives the Gauss-Newton matrix.
+    """
+    k, n_parts = len(basis) - 1, basis.shape[1]
+    loadings, columns = basis[:k], np.empty((n_parts, k))
+    _transpose(loadings, columns)
+    turn = np.empty((n_parts, k + 1))
+    _transpose(direction, turn)
+    change, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
+    residual = np.empty((n_parts, LANES))
+    pull, scratch = np.empty((k, LANES)), np.empty((k + 1, n_parts))
+
+    for b in range(len(response)):
+        weight, parts, block = rows[0][b], rows[1][b], rows[2][b]
+        fitted, factors, answer = rows[3][b], rows[4][b], response[b]
+        _matmul(turn, block, change)
+        for j in range(n_parts):
+            for i in range(LANES):
+                change[j, i] *= -fitted[j, i]
+        _matmul(loadings, change, answer)
+        if exact:
+            for j in range(n_parts):
+                for i in range(LANES):
+                    residual[j, i] = fitted[j, i] - parts[j, i]
+            _matmul(direction[:k], residual, pull)
+            for p in range(k):
+                for i in range(LANES):
+                    answer[p, i] -= pull[p, i]
+        solve(factors, answer)
+        _matmul(columns, answer, move)
+        for j in range(n_parts):
+            for i in range(LANES):
+                change[j, i] = weight[i] * (fitted[j, i] * move[j, i] - change[j, i])
+        _add_lane_sums(block, change, scratch, product)
+        if exact:
+            for p in range(k):
+                for i in range(LANES):
+                    pull[p, i] = weight[i] * answer[p, i]
+            _add_lane_sums(pull, residual, scratch[:k], product[:k])
