@@ -14,7 +14,7 @@ from ._neighbours import visit_neighbours
 from ._parallel import even_ranges, row_ranges, run, serial_blas
 from ._typing import Data, Floats, Labelled
 
-_WEIGHTS_PER_ROW = 512  # queries times bandwidths in one matrix product
+_WEIGHTS_PER_ROW = 1152  # queries times bandwidths in one matrix product
 _MOST_SUMS = 1 << 20
 
 
@@ -72,7 +72,7 @@ class Bandwidths:
                 return problem.responses(np.arange(start, stop)), excess
 
             shape = (len(points), x.n_rows, y.n_columns)
-            weighted_means(block, shape, rates, problem.powers, sink, workers if by_rows else 1)
+            weighted_means(block, shape, rates, problem.powers, sink, workers)
             return sink, len(points)
 
         with serial_blas():

@@ -10,12 +10,12 @@ from ._kernels.frechet import Sink, running_means
 from ._kernels.nearest import Best
 from ._local import Problem, predict_grid, read_training
 from ._neighbours import visit_neighbours
-from ._parallel import row_ranges
+from ._parallel import even_ranges
 from ._typing import Data, Ints, Labelled
 
-_LANES = 64  # queries whose sums, for a usual grid, fit the fastest cache
+_LANES = 128  # queries that share each call of a kernel
 _GATHERED_CELLS = 1 << 20
-_CELLS_WORTH_A_TASK = 1 << 17
+_CELLS_WORTH_A_TASK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ class NearestRows:
         wanted = _LANES * max(
             1, _CELLS_WORTH_A_TASK // (_LANES * cells_per_query * len(problem.powers.alphas))
         )
-        step = max(1, min(wanted, 8 * _LANES, _GATHERED_CELLS // cells_per_query))
+        step = max(1, min(wanted, 4 * _LANES, _GATHERED_CELLS // cells_per_query))
 
         def visit(start: int, stop: int, best: Best) -> tuple[Sink, int]:
             sink = sink_for(start, stop)
             running_means(problem.responses(best.ids.T), ks, cells, problem.powers, sink)
             return sink, stop - start
 
-        spans = row_ranges(problem.queries.n_rows, step)
+        spans = even_ranges(problem.queries.n_rows, step)
         visit_neighbours(
             problem.x, problem.queries, most, problem.metric, spans, visit, collect, workers
         )

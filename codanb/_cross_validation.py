@@ -1,6 +1,5 @@
 """The one cross-validation loop."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,12 @@ import numpy as np
 from ._inputs import Table, check_same_rows, read_choice, read_count
 from ._kernels.frechet import SCORE_JS, SCORE_KL, Powers, Sink, load_shares
 from ._local import Method, Problem, choose_metric, largest_predictor
+from ._parallel import count_workers, run
 from ._progress import progress_bar
 from ._typing import Data, Floats, Ints
 
 _LOSSES = {"kl": SCORE_KL, "js": SCORE_JS}
+_SMALL_CELLS = 1 << 18
 
 
 def read_folds(folds: Data, x: Table, y: Table, rng: Any) -> Ints:
@@ -61,22 +62,32 @@ def cross_validate(
     mode = _LOSSES[read_choice(loss, "loss", _LOSSES)]
     method.check_rows(smallest_training_size(folds), "the smallest training set has")
     largest = largest_predictor(x, workers)
-    totals = np.zeros((len(powers.alphas), len(method.grid), 1, 1))
+    shape = (len(powers.alphas), len(method.grid), 1, 1)
 
-    def sink_for(held_out: Ints, start: int, stop: int) -> Sink:
-        observed = np.empty((2, y.n_columns, stop - start))
-        load_shares(y.take(held_out[start:stop]), *observed, np.empty(stop - start))
-        return Sink(mode, np.zeros(totals.shape), 0, observed)
+    def score_fold(fold: int) -> Floats:
+        kept, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        training, scores = x.subset(kept), np.zeros(shape)
+        metric, unit = choose_metric(training, largest, method.squared, standardize, workers)
+        problem = Problem(training, y, x.subset(held_out), powers, metric, unit, kept)
 
-    def collect(done: tuple[Sink, int]) -> None:
-        np.add(totals, done[0].out, out=totals)
-        advance(done[1])
+        def sink_for(start: int, stop: int) -> Sink:
+            observed = np.empty((2, y.n_columns, stop - start))
+            load_shares(y.take(held_out[start:stop]), *observed, np.empty(stop - start))
+            return Sink(mode, np.zeros(shape), 0, observed)
 
+        def collect(done: tuple[Sink, int]) -> None:
+            np.add(scores, done[0].out, out=scores)
+            advance(done[1])
+
+        method.sweep(problem, sink_for, collect, workers)
+        return scores
+
+    # Small data give each thread whole folds; large data would need a copy of x for each.
+    sizes = np.bincount(folds)
+    by_folds = x.values.size <= _SMALL_CELLS and sizes.max() * 4 * count_workers(workers) <= len(
+        folds
+    )
+    totals = np.zeros(shape)
     with progress_bar(name, x.n_rows, progress) as advance:
-        for fold in range(folds.max() + 1):
-            kept, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-            training = x.subset(kept)
-            metric, unit = choose_metric(training, largest, method.squared, standardize, workers)
-            problem = Problem(training, y, x.subset(held_out), powers, metric, unit, kept)
-            method.sweep(problem, partial(sink_for, held_out), collect, workers)
+        run(score_fold, range(len(sizes)), workers if by_folds else 1, totals.__iadd__)
     return np.maximum(totals[:, :, 0, 0], 0.0) / x.n_rows

@@ -17,18 +17,20 @@ from ._inputs import (
     reject_cells,
 )
 from ._kernels import frechet, weights
-from ._kernels.frechet import EXCESS, LOGARITHM, POWER, STORE, Powers, Sink
+from ._kernels.frechet import EXCESS, LOGARITHM, POWER, STEPPED, STORE, Powers, Sink
 from ._labels import label, named_index
-from ._parallel import CELLS_PER_TASK, even_ranges, run, serial_blas
+from ._parallel import even_ranges, run, serial_blas
 from ._typing import Data, Floats, Labelled
 
 _SMALL_ALPHA = 0.01  # below it, the root would magnify the rounding of plain powers too much
 _LARGE_ALPHA = 16  # above it, a weight that underflows could still show in the root
 _LARGEST_ALPHA = 1e100  # gives the same means as anything beyond
 _SAFE_EXPONENT = 600
+_MOST_STEPS = 12  # each adds a rounding
 # Where zeros reach every part's sum, rounding errs by 1e-16 / alpha. Here that equals the distance
 # to the limit at 0, so this alpha stands in for smaller ones.
 _LEAST_ALPHA_AMONG_ZEROS = 1e-8
+_CELLS_PER_BLOCK = 1 << 18
 _PRODUCTS_PER_TASK = 1 << 30
 _COST_OF_EXP = 64  # in multiplications of a matrix product
 
@@ -54,7 +56,29 @@ def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> 
             return LOGARITHM
         return EXCESS if size < _SMALL_ALPHA else POWER
 
-    return Powers(np.array(safe), np.array([form(abs(a)) for a in safe]), bool(closed))
+    forms = [form(abs(alpha)) for alpha in safe]
+    step = _mark_steps(safe, forms)
+    return Powers(np.array(safe), np.array(forms), step, bool(closed))
+
+
+def _mark_steps(alphas: list[float], forms: list[int]) -> float:
+    """Mark the powers in an evenly rising grid as STEPPED, and return the step, or else 0."""
+    step = (alphas[-1] - alphas[0]) / max(1, len(alphas) - 1)
+    if len(alphas) < 3 or step <= 0:
+        return 0.0
+    anchor = 0  # the last alpha with an exponential of its own
+    for a in range(1, len(alphas)):
+        drift = abs(alphas[anchor] + (a - anchor) * step - alphas[a])
+        if (
+            forms[a] == forms[anchor] == POWER
+            and alphas[a] * alphas[anchor] > 0
+            and drift <= 4 * math.ulp(alphas[a])
+            and a - anchor <= _MOST_STEPS
+        ):
+            forms[a] = STEPPED
+        else:
+            anchor = a
+    return step if STEPPED in forms else 0.0
 
 
 def storing(out: Floats, first: int) -> Sink:
@@ -84,7 +108,7 @@ def weighted_means(
     n_alphas, n_weights = len(powers.alphas), len(rates) * n_queries
     n_terms = n_alphas * n_parts
     as_logs = np.flatnonzero(powers.forms == LOGARITHM)
-    block_rows = max(64, min(2048, CELLS_PER_TASK // max(n_weights, n_terms)))
+    block_rows = max(64, min(2048, _CELLS_PER_BLOCK // max(n_weights, n_terms)))
 
     def by_alpha(sums: Floats) -> Floats:
         return sums[:-1].reshape(n_alphas, n_parts, len(rates), n_queries)

@@ -8,12 +8,14 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._inputs import Table, conform
 from ._kernels import kdtree, screen
-from ._kernels.nearest import NO_ROW, Best, Metric
+from ._kernels.nearest import BLOCK, NO_ROW, Best, Metric
 from ._kernels.ordering import sort_rows
 from ._parallel import Result, count_workers, even_ranges, run, serial_blas
 from ._typing import Floats
@@ -30,34 +32,50 @@ _PROBE_ROWS, _PROBE_QUERIES = 1 << 13, 16
 _LARGEST_SHARE_SEEN = 0.35  # of the probe's rows; beyond it the matrix product is the faster
 
 
+class _Space:
+    """Large arrays that pass from one index to the next: fresh memory costs more than filling it."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, NDArray[Any]] = {}
+
+    def take(self, name: str, shape: tuple[int, ...], dtype: type = np.float64) -> NDArray[Any]:
+        size = math.prod(shape)
+        if name not in self.arrays or len(self.arrays[name]) < size:
+            self.arrays[name] = np.empty(size, dtype)
+        return self.arrays[name][:size].reshape(shape)
+
+
 def _empty_lists(n_queries: int, k: int) -> Best:
     return Best(np.full((n_queries, k), np.inf), np.full((n_queries, k), NO_ROW))
 
 
-def _build_tree(x: Floats, first_id: int, n_queries: int, metric: Metric) -> _Search:
+def _build_tree(x: Floats, first_id: int, n_queries: int, metric: Metric, space: _Space) -> _Search:
     n_rows, p = x.shape
     # Each level costs a pass over the rows, so few queries are best served by a shallow tree.
     leaf_size = max(_SMALLEST_LEAF * math.sqrt(p), n_rows / (n_queries * p))
     n_leaves = 1 << max(0, round(math.log2(n_rows / leaf_size)))
-    cuts = kdtree.Cuts(
-        np.empty(n_leaves, np.int64), np.empty(n_leaves), np.empty(n_leaves, np.int64)
-    )
+    cuts = kdtree.Cuts(*(np.zeros(n_leaves, kind) for kind in (np.int64, np.float64, np.int64)))
+    leaves = space.take("leaves", (n_rows,), np.uint32)
     tree = kdtree.Tree(
-        points=np.empty((p, n_rows)),
-        ids=np.empty(n_rows, np.int64),
+        points=space.take("points", (p, n_rows)),
+        ids=space.take("ids", (n_rows,), np.int64),
         starts=np.empty(n_leaves + 1, np.int64),
         boxes=np.empty((2 * n_leaves, p, 2)),
         first_ids=np.empty(2 * n_leaves, np.int64),
     )
     kdtree.choose_cuts(x, metric.scales, cuts)
-    kdtree.fill_leaves(x, first_id, cuts, tree)
+    kdtree.find_leaves(x, cuts, cuts.rows.argsort(), leaves)
+    kdtree.fill_leaves(x, first_id, leaves, tree)
     kdtree.draw_boxes(tree)
     return partial(kdtree.search, tree)
 
 
-def _build_screen(x: Floats, first_id: int, n_queries: int, metric: Metric) -> _Search:
+def _build_screen(
+    x: Floats, first_id: int, n_queries: int, metric: Metric, space: _Space
+) -> _Search:
     centre = np.median(_spread_sample(x, 64), axis=0)
-    lifted = screen.lift(x, centre, metric.scales)
+    lifted = space.take("lifted", (math.ceil(len(x) / BLOCK), x.shape[1] + 1, BLOCK))
+    screen.lift(x, centre, metric.scales, lifted)
     return partial(screen.search, screen.Screen(x, first_id, centre, lifted))
 
 
@@ -72,7 +90,7 @@ def _tree_would_prune(x: Table, queries: Table, k: int, metric: Metric) -> bool:
     rows = _spread_sample(x.values, min(_PROBE_ROWS, _LARGEST_SHARD_CELLS // x.n_columns + 1))
     probes = _spread_sample(queries.values, _PROBE_QUERIES)
     best = _empty_lists(len(probes), math.ceil(k * len(rows) / x.n_rows))
-    n_seen = _build_tree(rows, 0, queries.n_rows, metric)(probes, metric, best)
+    n_seen = _build_tree(rows, 0, queries.n_rows, metric, _Space())(probes, metric, best)
     return n_seen < _LARGEST_SHARE_SEEN * len(rows) * len(probes)  # type: ignore[operator]
 
 
@@ -101,8 +119,10 @@ def visit_neighbours(
         carried = _empty_lists(n_queries, k)
     searches: list[_Search] = []
 
-    def index(shard: tuple[int, int]) -> _Search:
-        return build(x.rows(*shard), shard[0], n_queries, metric)
+    spaces = [_Space() for _ in shards]
+
+    def index(slot: int) -> _Search:
+        return build(x.rows(*shards[slot]), shards[slot][0], n_queries, metric, spaces[slot])
 
     def improve(span: tuple[int, int]) -> Best:
         start, stop = span
@@ -122,9 +142,9 @@ def visit_neighbours(
 
     with nullcontext() if use_tree else serial_blas():
         while carried is not None and len(shards) > at_once:
-            run(index, shards[:at_once], workers, searches.append)
+            run(index, range(at_once), workers, searches.append)
             run(improve, spans, workers, lambda _: None)
             searches.clear()
             del shards[:at_once]
-        run(index, shards, workers, searches.append)
+        run(index, range(len(shards)), workers, searches.append)
         run(finish, spans, workers, collect)

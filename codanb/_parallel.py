@@ -22,6 +22,13 @@ Result = TypeVar("Result")
 
 # Cells in one task of a cheap pass: long enough to hide Python's share, short enough for the cache.
 CELLS_PER_TASK = 1 << 17
+_VECTOR_LENGTH = 8
+
+_thread = threading.local()  # `stop` is set while the thread works for a run of several threads
+
+
+class _Stopped(Exception):
+    """Unwinds a task whose run has been interrupted."""
 
 
 def count_workers(workers: int | None) -> int:
@@ -39,8 +46,9 @@ def row_ranges(n_rows: int, step: int) -> list[tuple[int, int]]:
 
 
 def even_ranges(n_rows: int, most: int) -> list[tuple[int, int]]:
-    """Ranges of equal length, for work that is cut into few, long tasks."""
-    return row_ranges(n_rows, math.ceil(n_rows / math.ceil(n_rows / most)))
+    """Ranges of about equal length, in whole vectors, for work that is cut into few tasks."""
+    step = math.ceil(n_rows / math.ceil(n_rows / most))
+    return row_ranges(n_rows, min(most, step + -step % _VECTOR_LENGTH))
 
 
 def rows_per_task(n_columns: int) -> int:
@@ -56,11 +64,15 @@ def run(
     """Call `task` on every item, and `collect` on each result, in the items' order.
 
     The calling thread works too, so Ctrl-C takes effect when the running tasks end: keep each one
-    well under a second. If several tasks fail, the earliest one's error is raised.
+    well under a second, or let it call `run` in turn. Such an inner run stays on its thread, and
+    stops with the outer one. If several tasks fail, the earliest one's error is raised.
     """
     n_threads = min(count_workers(workers), len(items))
-    if n_threads <= 1:
+    outer_stop = getattr(_thread, "stop", None)
+    if n_threads <= 1 or outer_stop is not None:
         for item in items:
+            if outer_stop is not None and outer_stop.is_set():
+                raise _Stopped
             collect(task(item))
         return
 
@@ -69,11 +81,12 @@ def run(
     waiting: dict[int, Result] = {}
     errors: dict[int, Exception] = {}
     n_collected = 0
-    stopped = False
+    stop = threading.Event()
 
     def work() -> None:
         nonlocal n_collected
-        while not (stopped or errors):
+        _thread.stop = stop
+        while not (stop.is_set() or errors):
             with lock:
                 entry = next(queue, None)
             if entry is None:
@@ -93,10 +106,11 @@ def run(
         try:
             helpers = [pool.submit(work) for _ in range(n_threads - 1)]
             work()
+            for helper in helpers:
+                helper.result()
         finally:
-            stopped = True
-    for helper in helpers:
-        helper.result()
+            stop.set()
+            _thread.stop = None
     if errors:
         raise errors[min(errors)]
 

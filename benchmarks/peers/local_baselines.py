@@ -20,7 +20,7 @@ def pykdtree(x, queries, k):
 def faiss(x, queries, k):
     import faiss
 
-    return faiss.knn(*(np.ascontiguousarray(a, np.float32) for a in (queries, x)), k)[1]
+    return faiss.knn(*(np.ascontiguousarray(a, np.float32) for a in (queries, x)), int(k))[1]
 
 
 def _close(values):

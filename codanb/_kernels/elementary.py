@@ -57,10 +57,8 @@ def from_bits(bits: int) -> np.float64:
 
 
 @kernel(inline=True)
-def _split_exp(x: float) -> tuple[float, float, float]:
-    """(q, a, b) with exp(x) = (1 + q) a b. Two powers of two reach subnormals and infinity."""
-    x = -746.0 if x < -746.0 else x
-    x = 710.0 if x > 710.0 else x
+def _reduce(x: float) -> tuple[float, np.int64]:
+    """(q, bits) with exp(x) = (1 + q) 2**n, where n = bits - _ROUNDER_BITS."""
     shifted = x * _LOG2_E + _ROUNDER
     whole = shifted - _ROUNDER
     r = x - whole * _LN2_HIGH - whole * _LN2_LOW
@@ -69,8 +67,23 @@ def _split_exp(x: float) -> tuple[float, float, float]:
     # Two interleaved chains halve the latency of Horner's rule.
     even = ((((c[0] * square + c[2]) * square + c[4]) * square + c[6]) * square + c[8]) * square
     odd = (((c[1] * square + c[3]) * square + c[5]) * square + c[7]) * square + c[9]
-    q = r + square * (odd * r + even + c[10])
-    biased = to_bits(shifted) - (_ROUNDER_BITS - 2046)
+    return r + square * (odd * r + even + c[10]), to_bits(shifted)
+
+
+@kernel(inline=True)
+def moderate_exp(x: float) -> float:
+    """A faster `exp` for |x| < 700 only."""
+    q, bits = _reduce(x)
+    scale = from_bits((bits + 1023) << 52)
+    return q * scale + scale
+
+
+@kernel(inline=True)
+def _split_exp(x: float) -> tuple[float, float, float]:
+    """(q, a, b) with exp(x) = (1 + q) a b. Two powers of two reach subnormals and infinity."""
+    x = -746.0 if x < -746.0 else x
+    q, bits = _reduce(710.0 if x > 710.0 else x)
+    biased = bits - (_ROUNDER_BITS - 2046)
     half = biased >> 1
     return q, from_bits(half << 52), from_bits((biased - half) << 52)
 
@@ -88,10 +101,10 @@ def expm1(x: float) -> float:
 
 
 @kernel(inline=True)
-def log(x: float) -> float:
-    subnormal = x < _SMALLEST_NORMAL
-    bits = to_bits(x * 2.0**54 if subnormal else x) - _SQRT_HALF_BITS
-    exponent = from_bits((bits >> 52) + _ROUNDER_BITS) - (_ROUNDER + 54 if subnormal else _ROUNDER)
+def normal_log(x: float, doublings: float = 0.0) -> float:
+    """A faster `log(x / 2**doublings)` for x that is positive, finite and not subnormal."""
+    bits = to_bits(x) - _SQRT_HALF_BITS
+    exponent = from_bits((bits >> 52) + _ROUNDER_BITS) - (_ROUNDER + doublings)
     f = from_bits((bits & _MANTISSA) + _SQRT_HALF_BITS) - 1.0
     s = f / (2.0 + f)
     z = s * s
@@ -99,7 +112,13 @@ def log(x: float) -> float:
     square = z * z
     even = ((c[0] * square + c[2]) * square + c[4]) * square + c[6]
     odd = (c[1] * square + c[3]) * square + c[5]
-    value = exponent * _LN2_HIGH + (f - (s * (f - z * (odd * z + even)) - exponent * _LN2_LOW))
+    return exponent * _LN2_HIGH + (f - (s * (f - z * (odd * z + even)) - exponent * _LN2_LOW))
+
+
+@kernel(inline=True)
+def log(x: float) -> float:
+    subnormal = x < _SMALLEST_NORMAL
+    value = normal_log(x * 2.0**54 if subnormal else x, 54.0 if subnormal else 0.0)
     value = value if x < np.inf else x
     return value if x > 0.0 else (-np.inf if x == 0.0 else np.nan)
 

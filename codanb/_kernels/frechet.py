@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Floats, Ints
-from .elementary import exp, expm1, log, log1p
+from .elementary import exp, expm1, log, log1p, log_into, moderate_exp, normal_log
 from .jit import kernel
 from .logratio import row_sum
 from .simplex import js_term, kl_term
@@ -18,16 +18,20 @@ from .simplex import js_term, kl_term
 POWER = 0  # itself
 EXCESS = 1  # y**alpha - 1, for alpha near 0
 LOGARITHM = 2  # its log, where it could overflow or underflow
+STEPPED = 3  # itself, reached from the previous alpha's by a product in place of an exponential
 
 # What becomes of each mean.
 STORE, SCORE_KL, SCORE_JS = 0, 1, 2
 
+_TERMS, _LOGS, _FACTORS = 0, 1, 2
 _TINY = 5e-324
+_SAFE_LOG = 300.0
 
 
 class Powers(NamedTuple):
     alphas: Floats  # never exactly 0
     forms: Ints
+    step: float  # from the previous alpha to one of the STEPPED form
     closed: bool  # whether each row's powers are closed before they are summed
 
 
@@ -63,8 +67,8 @@ def load_shares(rows: Floats, shares: Floats, logs: Floats, totals: Floats) -> N
     for j in range(len(shares)):
         for i in range(len(totals)):
             share = shares[j, i] / totals[i]
-            share = _TINY if (share == 0.0) & (shares[j, i] > 0.0) else share
-            shares[j, i], logs[j, i] = share, log(share)
+            shares[j, i] = _TINY if (share == 0.0) & (shares[j, i] > 0.0) else share
+    log_into(shares.reshape(-1), logs.reshape(-1))
 
 
 @kernel
@@ -84,12 +88,33 @@ def _exponentiate(logs: Floats, out: Floats, totals: Floats) -> None:
 
 
 @kernel
-def to_terms(logs: Floats, powers: Powers, a: int, out: Floats, totals: Floats) -> None:
-    alpha, form = powers.alphas[a], powers.forms[a]
-    flat_logs, terms = logs.reshape(-1), out.reshape(-1)
-    if form == POWER:
+def _raise(logs: Floats, alpha: float, out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = exp(alpha * logs[i])
+
+
+@kernel
+def _load(rows: Floats, powers: Powers, tiles: Floats, totals: Floats) -> None:
+    """Prepare `tiles`, of shape (3, parts, lanes), for `_next_terms`."""
+    load_shares(rows, tiles[_TERMS], tiles[_LOGS], totals)
+    if powers.step:
+        _raise(tiles[_LOGS].reshape(-1), powers.step, tiles[_FACTORS].reshape(-1))
+
+
+@kernel
+def _next_terms(tiles: Floats, powers: Powers, a: int, totals: Floats) -> None:
+    """Put the terms for alpha number `a` in `tiles[_TERMS]`, which holds those for the one before."""
+    alpha, form, out = powers.alphas[a], powers.forms[a], tiles[_TERMS]
+    flat_logs, factors, terms = (
+        tiles[_LOGS].reshape(-1),
+        tiles[_FACTORS].reshape(-1),
+        out.reshape(-1),
+    )
+    if form == STEPPED:
         for i in range(len(terms)):
-            terms[i] = exp(alpha * flat_logs[i])
+            terms[i] *= factors[i]
+    elif form == POWER:
+        _raise(flat_logs, alpha, terms)
     elif form == EXCESS:
         for i in range(len(terms)):
             terms[i] = expm1(alpha * flat_logs[i])
@@ -108,14 +133,17 @@ def to_terms(logs: Floats, powers: Powers, a: int, out: Floats, totals: Floats) 
         totals[i] = log(totals[i]) if form == LOGARITHM else totals[i] / len(out)
     for j in range(len(out)):
         for i in range(len(totals)):
-            shifted = out[j, i] if form == POWER else out[j, i] - totals[i]
-            size = totals[i] if form == POWER else 1.0 + totals[i]
-            out[j, i] = shifted if form == LOGARITHM else shifted / size
+            if form == LOGARITHM:
+                out[j, i] -= totals[i]
+            elif form == EXCESS:
+                out[j, i] = (out[j, i] - totals[i]) / (1.0 + totals[i])
+            else:
+                out[j, i] /= totals[i]
 
 
 @kernel
-def _score(logs: Floats, fitted: Floats, totals: Floats, sink: Sink, spare: Floats) -> float:
-    log_totals, losses, observed = spare[0], spare[1], sink.observed
+def _score(logs: Floats, fitted: Floats, sink: Sink, spare: Floats) -> float:
+    losses, log_totals, totals, observed = spare[0], spare[1], spare[2], sink.observed
     for i in range(len(totals)):
         log_totals[i], totals[i], losses[i] = log(totals[i]), 1.0 / totals[i], 0.0
     for j in range(len(logs)):
@@ -128,12 +156,48 @@ def _score(logs: Floats, fitted: Floats, totals: Floats, sink: Sink, spare: Floa
             for i in range(len(totals)):
                 share, log_share = fitted[j, i] * totals[i], logs[j, i] - log_totals[i]
                 losses[i] += js_term(observed[0, j, i], observed[1, j, i], share, log_share)
-    return row_sum(spare, 1)
+    return row_sum(spare, 0)
+
+
+@kernel
+def _plain_roots(sums: Floats, scale: float, root: float, logs: Floats, out: Floats) -> bool:
+    """`(sums * scale)**root` and its logs, or False if a value needs more care than this takes."""
+    n_unsafe = 0
+    for i in range(len(sums)):
+        mean = sums[i] * scale
+        logs[i] = normal_log(mean) * root
+        n_unsafe += (mean < 1e-300) | (abs(logs[i]) > _SAFE_LOG)
+    if root == 1.0:
+        for i in range(len(sums)):
+            out[i] = sums[i] * scale
+    else:
+        for i in range(len(sums)):
+            out[i] = moderate_exp(logs[i])
+    return not n_unsafe
+
+
+@kernel(math="sums")
+def _plain_kl(logs: Floats, totals: Floats, observed: Floats) -> float:
+    """`_score` for KL where no fitted share is 0, as one long sum."""
+    shares, log_shares, loss = observed[0].reshape(-1), observed[1].reshape(-1), 0.0
+    for i in range(len(logs)):
+        loss += kl_term(shares[i], log_shares[i], logs[i])
+    for i in range(len(totals)):
+        loss += normal_log(totals[i])
+    return loss
+
+
+@kernel
+def _aligned(size: int) -> Floats:
+    """Memory that starts on a cache line, so that no vector straddles two."""
+    space = np.empty(size + 7)
+    skip = -np.int64(space.ctypes.data // 8) % 8
+    return space[skip : skip + size]
 
 
 @kernel
 def new_workspace(n_parts: int, n_lanes: int) -> Floats:
-    return np.empty((2 * n_parts + 3, n_lanes))
+    return _aligned((2 * n_parts + 3) * n_lanes).reshape(-1, n_lanes)
 
 
 @kernel
@@ -141,20 +205,24 @@ def emit(
     sums: Floats, weight: float, powers: Powers, a: int, cell: int, sink: Sink, work: Floats
 ) -> None:
     """Hand `sink` the means whose terms, of total `weight`, add up to `sums`."""
-    n_parts, root, scale = len(sums), 1.0 / powers.alphas[a], 1.0 / weight
+    n_parts, form, root, scale = len(sums), powers.forms[a], 1.0 / powers.alphas[a], 1.0 / weight
     logs, fitted, totals = work[:n_parts], work[n_parts : 2 * n_parts], work[-1]
     flat_sums, flat_logs = sums.reshape(-1), logs.reshape(-1)
-    if powers.forms[a] == POWER:
-        for i in range(len(flat_sums)):
-            flat_logs[i] = log(flat_sums[i] * scale) * root
-    elif powers.forms[a] == EXCESS:
-        for i in range(len(flat_sums)):
-            excess = flat_sums[i] * scale
-            flat_logs[i] = log1p(excess if excess > -1.0 else -1.0) * root
+    plain = form == POWER or form == STEPPED  # noqa: SIM109
+    if plain and _plain_roots(flat_sums, scale, root, flat_logs, fitted.reshape(-1)):
+        _lane_sums(fitted, totals)
+        if sink.mode == SCORE_KL:
+            sink.out[a, cell, 0, 0] += _plain_kl(flat_logs, totals, sink.observed)
+            return
     else:
-        for i in range(len(flat_sums)):
-            flat_logs[i] = flat_sums[i] * root
-    _exponentiate(logs, fitted, totals)
+        if form == EXCESS:
+            for i in range(len(flat_sums)):
+                excess = flat_sums[i] * scale
+                flat_logs[i] = log1p(excess if excess > -1.0 else -1.0) * root
+        else:
+            for i in range(len(flat_sums)):
+                flat_logs[i] = (log(flat_sums[i] * scale) if plain else flat_sums[i]) * root
+        _exponentiate(logs, fitted, totals)
 
     if sink.mode == STORE:
         out = sink.out[a, cell, sink.first :]
@@ -163,7 +231,7 @@ def emit(
             for j in range(n_parts):
                 out[i, j] = fitted[j, i] * share
     else:
-        sink.out[a, cell, 0, 0] += _score(logs, fitted, totals, sink, work[2 * n_parts :])
+        sink.out[a, cell, 0, 0] += _score(logs, fitted, sink, work[2 * n_parts :])
 
 
 @kernel
@@ -173,24 +241,24 @@ def running_means(rows: Floats, ks: Ints, cells: Ints, powers: Powers, sink: Sin
     `rows` is (neighbours, lanes, parts), and `cells` says where each k stands in the caller's grid.
     """
     n_neighbours, n_lanes, n_parts = rows.shape
-    sums = np.empty((len(powers.alphas), n_parts, n_lanes))
-    logs, terms = np.empty((n_parts, n_lanes)), np.empty((n_parts, n_lanes))
-    work, flat_terms = new_workspace(n_parts, n_lanes), terms.reshape(-1)
+    space = _aligned((3 + len(powers.alphas)) * n_parts * n_lanes).reshape(-1, n_parts, n_lanes)
+    tiles, sums = space[:3], space[3:]
+    work, terms = new_workspace(n_parts, n_lanes), tiles[_TERMS].reshape(-1)
     n_done = 0
     for rank in range(n_neighbours):
-        load_shares(rows[rank], terms, logs, work[0])
+        _load(rows[rank], powers, tiles, work[0])
         n_due = n_done
         while n_due < len(ks) and ks[n_due] == rank + 1:
             n_due += 1
         for a in range(len(sums)):
-            to_terms(logs, powers, a, terms if rank else sums[a], work[0])
+            _next_terms(tiles, powers, a, work[0])
             flat_sums = sums[a].reshape(-1)
             if rank and powers.forms[a] == LOGARITHM:
                 for i in range(len(flat_sums)):
-                    flat_sums[i] = log_add_exp(flat_sums[i], flat_terms[i])
-            elif rank:
+                    flat_sums[i] = log_add_exp(flat_sums[i], terms[i])
+            else:
                 for i in range(len(flat_sums)):
-                    flat_sums[i] += flat_terms[i]
+                    flat_sums[i] = (flat_sums[i] if rank else 0.0) + terms[i]
             for due in range(n_done, n_due):
                 emit(sums[a], rank + 1.0, powers, a, cells[due], sink, work)
         n_done = n_due
@@ -199,10 +267,13 @@ def running_means(rows: Floats, ks: Ints, cells: Ints, powers: Powers, sink: Sin
 @kernel
 def all_terms(rows: Floats, powers: Powers, out: Floats) -> None:
     """Fill `out`, of shape (alphas, parts, rows)."""
-    logs, totals = np.empty(out.shape[1:]), np.empty(len(rows))
-    load_shares(rows, out[0], logs, totals)
+    tiles, totals = np.empty((3, out.shape[1], len(rows))), np.empty(len(rows))
+    _load(rows, powers, tiles, totals)
     for a in range(len(out)):
-        to_terms(logs, powers, a, out[a], totals)
+        _next_terms(tiles, powers, a, totals)
+        terms, copy = tiles[_TERMS].reshape(-1), out[a].reshape(-1)
+        for i in range(len(terms)):
+            copy[i] = terms[i]
 
 
 @kernel

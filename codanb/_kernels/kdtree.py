@@ -8,6 +8,7 @@ Node 1 is the root, and node i has the children 2i and 2i + 1.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._typing import Floats, Ints
 from .jit import kernel
@@ -69,11 +70,16 @@ def choose_cuts(x: Floats, scales: Floats, cuts: Cuts) -> None:
 
 
 @kernel
-def fill_leaves(x: Floats, first_id: int, cuts: Cuts, tree: Tree) -> None:
-    n_leaves = len(cuts.axes)
-    leaves = np.empty(len(x), np.uint32)
-    ends = np.zeros(n_leaves + 1, np.int64)
+def find_leaves(x: Floats, cuts: Cuts, by_row: Ints, leaves: NDArray[np.uint32]) -> None:
+    """`by_row` lists the nodes in the order of their cuts' rows. The cuts' values are changed."""
+    n_leaves, n_passed = len(cuts.axes), 0
     for start in range(0, len(x), BLOCK):
+        # Ties go left until the cut's own row is passed, and right from then on. Lowering the cut
+        # at that point is far cheaper than comparing ids.
+        while n_passed < n_leaves and cuts.rows[by_row[n_passed]] <= start:
+            passed = by_row[n_passed]
+            cuts.values[passed] = np.nextafter(cuts.values[passed], -np.inf)
+            n_passed += 1
         nodes, rows = leaves[start : start + BLOCK], x[start : start + BLOCK]
         for i in range(len(nodes)):
             nodes[i] = 1
@@ -81,14 +87,17 @@ def fill_leaves(x: Floats, first_id: int, cuts: Cuts, tree: Tree) -> None:
         while nodes[0] < n_leaves:
             for i in range(len(nodes)):
                 node = nodes[i]
-                value = rows[i, np.uint64(cuts.axes[node])]
-                nodes[i] = (
-                    2 * node + 1 - precedes(value, start + i, cuts.values[node], cuts.rows[node])
-                )
+                nodes[i] = 2 * node + (rows[i, np.uint64(cuts.axes[node])] > cuts.values[node])
         for i in range(len(nodes)):
             nodes[i] -= n_leaves
-            ends[nodes[i]] += 1
 
+
+@kernel
+def fill_leaves(x: Floats, first_id: int, leaves: NDArray[np.uint32], tree: Tree) -> None:
+    n_leaves = len(tree.starts) - 1
+    ends = np.zeros(n_leaves + 1, np.int64)
+    for i in range(len(x)):
+        ends[leaves[i]] += 1
     position = 0
     for leaf in range(n_leaves + 1):
         tree.starts[leaf] = position

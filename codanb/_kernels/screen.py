@@ -18,29 +18,30 @@ class Screen(NamedTuple):
     x: Floats
     first_id: int
     centre: Floats
-    lifted: Floats  # (n, p + 1), from `lift`
+    lifted: Floats  # (blocks, p + 1, BLOCK), from `lift`: the layout that BLAS multiplies fastest
 
 
-@kernel(math="sums")
-def lift(x: Floats, centre: Floats, scales: Floats) -> Floats:
-    """Centred, scaled rows, each followed by a little less than its squared length."""
-    n_rows, p = x.shape
-    lifted = np.empty((n_rows, p + 1))
-    for i in range(n_rows):
-        length = 0.0
+@kernel
+def lift(x: Floats, centre: Floats, scales: Floats, out: Floats) -> None:
+    """Centred, scaled rows as columns, each above a little less than its squared length."""
+    p, width = x.shape[1], out.shape[2]
+    for block in range(len(out)):
+        rows, lengths = x[block * width : (block + 1) * width], out[block, p]
+        for i in range(width):
+            lengths[i] = 0.0
         for j in range(p):
-            value = (x[i, j] - centre[j]) * scales[j]
-            lifted[i, j] = value
-            length += value * value
-        lifted[i, p] = length * (1.0 - (p + 8) * 2.0**-50)
-    return lifted
+            for i in range(width):
+                value = (rows[i, j] - centre[j]) * scales[j] if i < len(rows) else 0.0
+                out[block, j, i] = value
+                lengths[i] += value * value * (1.0 - (p + 8) * 2.0**-50)
 
 
 @kernel(math="exact")
 def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
     """Improve each query's best k with these rows."""
     (n_queries, p), k = queries.shape, best.ids.shape[1]
-    factors = lift(queries, screen.centre, metric.scales)
+    factors = np.empty((n_queries, p + 1))
+    lift(queries, screen.centre, metric.scales, factors.reshape(n_queries, p + 1, 1))
     lengths, counts = np.empty(n_queries), np.empty(n_queries, np.int64)
     # Every query's list is open at once, so its bound stays in the last column of `best`.
     keys, ids = np.empty((n_queries, 2 * k)), np.empty((n_queries, 2 * k), np.int64)
@@ -50,18 +51,17 @@ def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
             factors[q, j] *= -2.0
         counts[q] = open_list(best, q, keys[q], ids[q])
 
-    space = np.empty(n_queries * BLOCK)
+    scores = np.empty((n_queries, BLOCK))
     for start in range(0, len(screen.x), BLOCK):
-        rows = screen.lifted[start : start + BLOCK]
-        scores = space[: n_queries * len(rows)].reshape(n_queries, len(rows))
-        np.dot(factors, rows.T, scores)
+        n_rows = min(BLOCK, len(screen.x) - start)
+        np.dot(factors, screen.lifted[start // BLOCK], scores)
         for q in range(n_queries):
             bound, bound_id = best.distances[q, k - 1], best.ids[q, k - 1]
             threshold = bound - lengths[q]
             n_far = 0
-            for i in range(len(rows)):
+            for i in range(n_rows):
                 n_far += scores[q, i] > threshold
-            for i in range(len(rows) if n_far < len(rows) else 0):
+            for i in range(n_rows if n_far < n_rows else 0):
                 if scores[q, i] > threshold:
                     continue
                 distance, id_ = 0.0, screen.first_id + start + i
