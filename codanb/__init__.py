@@ -5,9 +5,13 @@ from ._alpha_knn import alpha_knn
 from ._alpha_transform import alpha_transform, alpha_transform_inv
 from ._bases import helmert_basis, pivot_basis, sbp_basis
 from ._below_limit import impute_below_limit
+from ._count_measures import count_chi_square, count_frequencies, mean_error
 from ._divergence import js_divergence, kl_divergence
 from ._epca import epca
 from ._frechet import frechet_mean
+from ._glm import glm
+from ._glm_result import GLMResult
+from ._linear_response import LinearResponseResult, kl_regression, logratio_regression
 from ._logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
 from ._pca import pca
 from ._reduction import Reduction
@@ -20,8 +24,10 @@ __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "GLMResult",
     "KNNTuning",
     "KernelTuning",
+    "LinearResponseResult",
     "Reduction",
     "TuningResult",
     "aitchison_distance",
@@ -35,8 +41,11 @@ __all__ = [
     "closure",
     "clr",
     "clr_inv",
+    "count_chi_square",
+    "count_frequencies",
     "epca",
     "frechet_mean",
+    "glm",
     "helmert_basis",
     "ilr",
     "ilr_inv",
@@ -44,6 +53,9 @@ __all__ = [
     "impute_counts",
     "js_divergence",
     "kl_divergence",
+    "kl_regression",
+    "logratio_regression",
+    "mean_error",
     "pca",
     "perturb",
     "pivot_basis",

@@ -1,0 +1,114 @@
+"""Maximum likelihood for Poisson and negative binomial counts, with a log link."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ._design import Design, task_length
+from ._inputs import Table, conform
+from ._kernels import counts as kernels
+from ._newton import Expansion, Minimum, minimise
+from ._parallel import sum_ranges
+from ._separation import reject_separation
+from ._typing import Floats
+
+# Overdispersion of fewer standard errors than this cannot be told from rounding.
+_LEAST_Z_SCORE = 1e-6
+_GRID_RATIO = 4.0
+_LARGEST_START = 100.0
+
+
+class Counts:
+    """The negative log-likelihood of some counts, given their linear predictor."""
+
+    def __init__(self, y: Floats, workers: int | None) -> None:
+        self.y, self.workers = conform(y), workers
+
+    @cached_property
+    def histogram(self) -> tuple[Floats, Floats]:
+        values, repeats = np.unique(self.y, return_counts=True)
+        return values, repeats.astype(np.float64)
+
+    def losses(self, eta: Floats, dispersions: Floats) -> Floats:
+        def task(start: int, stop: int) -> tuple[Floats]:
+            return kernels.row_losses(eta[start:stop], self.y[start:stop], dispersions)
+
+        (by_row,) = sum_ranges(task, len(eta), task_length(2 * len(dispersions)), self.workers)
+        return by_row + [kernels.count_terms(*self.histogram, d)[0] for d in dispersions]
+
+
+class CountModel:
+    """Fits on `matrix`, the whole of `design`. Use it inside `serial_blas`."""
+
+    def __init__(self, design: Design, matrix: Floats, y: Table, offset: Floats) -> None:
+        self.design, self.y = design, y
+        self.matrix, self.offset = conform(matrix), conform(offset)
+        self.counts = Counts(y.values[:, 0], design.workers)
+        self.loss_scale = y.n_rows + self.counts.y.sum() * (1 + np.abs(offset).max())
+
+    def _sums(self, y: Floats, coef: Floats, dispersion: float) -> Expansion:
+        data, row = (self.matrix, self.offset, y), np.array(coef, ndmin=2)
+
+        def task(start: int, stop: int) -> tuple[float, Floats, Floats]:
+            return kernels.newton_sums(data, row, dispersion, start, stop)
+
+        with np.errstate(invalid="ignore", over="ignore"):  # a step that overflows is halved
+            return Expansion(*sum_ranges(task, len(y), task_length(len(coef)), self.design.workers))
+
+    def expand_poisson(self, coef: Floats) -> Expansion:
+        loss, gradient, hessian = self._sums(self.counts.y, coef, 0.0)
+        return Expansion(loss, gradient[:-1], hessian[:-1, :-1])
+
+    def expand_negbin(self, point: Floats) -> Expansion:
+        """`point` is the coefficients and the log of the dispersion."""
+        dispersion = float(np.exp(np.clip(point[-1], -300, 300)))
+        loss, gradient, hessian = self._sums(self.counts.y, point[:-1], dispersion)
+        value, slope, curvature = kernels.count_terms(*self.counts.histogram, dispersion)
+        gradient[-1] += slope
+        hessian[-1, -1] += curvature
+        return Expansion(loss + value, gradient, hessian)
+
+    def linear_predictor(self, coef: Floats) -> Floats:
+        return coef @ self.matrix + self.offset
+
+    def information(self, coef: Floats, dispersion: float) -> Floats:
+        """The expected information, which is the Hessian where every count equals its mean."""
+        mean = conform(np.exp(self.linear_predictor(coef)))
+        return self._sums(mean, coef, dispersion).hessian[:-1, :-1]
+
+    def fit_poisson(self) -> Minimum:
+        y, top = self.counts.y, self.offset.max()
+        start = np.zeros(self.design.n_terms)
+        start[0] = np.log(y.sum() / np.exp(self.offset - top).sum()) - top
+
+        def watch(step: Floats) -> None:
+            reject_separation(self.design, self.y, step[None])
+
+        return minimise(self.expand_poisson, start, self.loss_scale, None if y.all() else watch)
+
+    def fit_negbin(self) -> tuple[Minimum, float]:
+        """The coefficients' fit and the dispersion, which is 0 if the Poisson fits best."""
+        poisson = self.fit_poisson()
+        y, eta = self.counts.y, self.linear_predictor(poisson.point)
+        mean = np.exp(eta)
+        excess, size = np.square(y - mean).sum() - y.sum(), mean @ mean
+        rises = excess > _LEAST_Z_SCORE * np.sqrt(
+            2 * size
+        )  # the likelihood, as dispersion leaves 0
+
+        # One large count that is fitted exactly makes a peak at 0 that hides a higher one, so look
+        # along the whole range.
+        grid = np.exp(np.arange(-np.log(8 * y.max()), np.log(_LARGEST_START), np.log(_GRID_RATIO)))
+        grid = np.sort(np.append(grid, [0.0, excess / size] if rises else [0.0]))
+        losses = self.counts.losses(eta, grid)
+        falls = np.flatnonzero(np.diff(losses) < 0) + 1
+        if not (rises or len(falls)):
+            return poisson, 0.0
+        dispersion = grid[falls[losses[falls].argmin()]] if len(falls) else excess / size
+
+        start = np.append(poisson.point, np.log(dispersion))
+        point, expansion, converged, n_iter = minimise(self.expand_negbin, start, self.loss_scale)
+        if not rises and expansion.loss >= losses[0] - 1e-12 * self.loss_scale:
+            return poisson, 0.0
+        minimum = Minimum(point[:-1], expansion, converged, poisson.n_iter + n_iter)
+        return minimum, float(np.exp(point[-1]))

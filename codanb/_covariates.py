@@ -1,0 +1,174 @@
+"""Covariates of mixed type as numbers: text and categorical columns become indicators."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._inputs import Table, check_finite, read_table
+from ._inputs.tables import _find_columns, _is_instance, _quote, _shared
+from ._labels import numbered
+from ._typing import Data, Floats
+
+NAME = "covariates"
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How the covariates of a fit became columns. `levels` is None for a numeric covariate."""
+
+    names: tuple[Hashable, ...] | None
+    levels: tuple[tuple[Hashable, ...] | None, ...]
+
+    @property
+    def terms(self) -> list[Hashable]:
+        terms: list[Hashable] = []
+        names = self.names or numbered("x", len(self.levels))
+        for name, levels in zip(names, self.levels, strict=True):
+            terms += [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
+        return terms
+
+
+@dataclass
+class Covariates:
+    """A column of `table` for each covariate: its numbers, or its positions among the levels."""
+
+    table: Table
+    encoding: Encoding
+
+    def write(self, out: Floats) -> None:
+        """Fill a row of `out` for each term."""
+        rows = iter(out)
+        for column, levels in zip(self.table.values.T, self.encoding.levels, strict=True):
+            if levels is None:
+                next(rows)[:] = column
+            else:
+                for position in range(1, len(levels)):
+                    np.equal(column, position, out=next(rows))
+
+    def find_level_without(self, events: Any) -> str | None:
+        """Describe the first category in which `events` is never true."""
+        for j, levels in enumerate(self.encoding.levels):
+            if levels is not None:
+                totals = np.bincount(self.table.values[:, j].astype(np.intp), events)
+                if not totals.all():
+                    level = _quote(levels[totals.argmin()])
+                    return f"the category {level} of {NAME} {self.table.describe_column(j)}"
+        return None
+
+
+def read_covariates(data: Data, fitted: Encoding | None = None) -> Covariates:
+    """Learn an encoding, or apply the `fitted` one."""
+    columns, names, index = _split(data, None if fitted is None else fitted.names)
+    shape = (len(columns[0]) if columns else 0, len(columns))
+    if fitted is not None and shape[1] != len(fitted.levels):
+        raise ValueError(
+            f"{NAME} has {shape[1]} column(s) where {len(fitted.levels)} are expected. Pass the "
+            "same columns, in the same order. A 1-d input is one column."
+        )
+    table = read_table(np.empty(shape, order="F"), NAME)
+    table.columns, table.index = names, index
+    levels = []
+    for j, column in enumerate(columns):
+        one = Table(NAME, table.values[:, j : j + 1], (shape[0], 1), None, index)
+        one.columns = [j if names is None else names[j]]
+        known = None if fitted is None else fitted.levels[j]
+        if known is not None or (fitted is None and _is_categorical(column)):
+            levels.append(_write_codes(column, known, one))
+        else:
+            levels.append(None)
+            _write_numbers(column, one)
+    check_finite(table)
+    return Covariates(table, fitted or Encoding(table.names, tuple(levels)))
+
+
+def _split(data: Data, wanted: Sequence[Hashable] | None) -> tuple[list[Any], Any, Any]:
+    """Columns, each of its own type, with their names and the pandas index."""
+    import pandas as pd
+
+    if isinstance(data, pd.Series):
+        if wanted is None or not 1 < len(wanted) <= _shared(data, wanted):
+            return [data], None if data.name is None else [data.name], data.index
+        data = data.to_frame().T  # a row of a frame
+    if isinstance(data, dict):
+        data = pd.DataFrame(data) if any(map(np.ndim, data.values())) else pd.DataFrame([data])
+    if isinstance(data, pd.DataFrame):
+        positions = _find_columns(data.columns, wanted, NAME)
+        data = data if positions is None else data.iloc[:, positions]
+        return [column for _, column in data.items()], data.columns, data.index
+    if _is_instance(data, "polars", "DataFrame") or _is_instance(data, "pyarrow", "Table"):
+        names = list(data.schema.names() if callable(data.schema.names) else data.schema.names)
+        if _find_columns(names, wanted, NAME) is not None:
+            names = list(wanted or ())
+        return [_from_columnar(data[name]) for name in names], names, None
+    if _is_instance(data, "polars", "Series"):
+        return [_from_columnar(data)], [data.name] if data.name else None, None
+    if isinstance(data, pd.Categorical):
+        return [data], None, None
+    cells = np.asarray(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if cells.ndim > 2 or not cells.size or not any(isinstance(c, str) for c in _first_row(cells)):
+        cells = read_table(data, NAME, vector="column").values
+    elif np.ma.is_masked(data):
+        cells = np.where(data.mask, None, cells)
+    return list((cells.reshape(-1, 1) if cells.ndim < 2 else cells).T), None, None
+
+
+def _first_row(cells: Any) -> Any:
+    return np.ravel(cells[:1] if cells.ndim else cells)
+
+
+def _from_columnar(column: Any) -> Any:
+    """A polars or Arrow column. A polars Enum keeps the order of its levels."""
+    import pandas as pd
+
+    if _is_instance(getattr(column, "dtype", None), "polars", "Enum"):
+        return pd.Categorical(column.to_list(), categories=column.dtype.categories.to_list())
+    if _is_instance(column, "pyarrow", "ChunkedArray"):
+        return pd.arrays.ArrowExtensionArray(column)
+    return np.asarray(column)
+
+
+def _is_categorical(column: Any) -> bool:
+    from pandas.api.types import infer_dtype
+
+    if str(column.dtype).startswith(("category", "dictionary")):
+        return True
+    return infer_dtype(column, skipna=True) == "string"
+
+
+def _write_numbers(column: Any, out: Table) -> None:
+    import pandas as pd
+
+    series = pd.Series(column, index=out.index, copy=False) if out.index is None else column
+    out.values[:] = read_table(series.rename(out.columns[0]), NAME, vector="column").values
+
+
+def _write_codes(column: Any, levels: tuple[Hashable, ...] | None, out: Table) -> tuple[Any, ...]:
+    import pandas as pd
+
+    codes, found = pd.factorize(column)
+    if codes.min() < 0:
+        raise ValueError(
+            f"{NAME} has a missing value at {out.describe_cell(int(codes.argmin()), 0)}. Drop that "
+            "row, or give it a category of its own."
+        )
+    if levels is None:
+        is_ordered = str(column.dtype) == "category"
+        levels = tuple(found.sort_values().tolist() if is_ordered else sorted(found.tolist()))
+        if len(levels) == 1:
+            raise ValueError(
+                f"In {NAME}, {out.describe_column(0)} is always {_quote(levels[0])}, and so "
+                "collinear with the intercept. Leave it out."
+            )
+    position = {level: i for i, level in enumerate(levels)}
+    positions = np.array([position.get(level, -1) for level in found.tolist()])
+    if positions.min() < 0:
+        unseen = int(positions.argmin())
+        raise ValueError(
+            f"{NAME} has the unseen category {_quote(found[unseen])} at "
+            f"{out.describe_cell(int((codes == unseen).argmax()), 0)}. The fit knows only "
+            f"{list(levels)!r:.300}; use one of those, or fit again."
+        )
+    out.values[:, 0] = positions[codes]
+    return levels

@@ -1,0 +1,222 @@
+"""The response distributions of `glm`: what each accepts, how it is fitted, and its likelihood."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._count_fit import CountModel, Counts
+from ._design import Design, least_squares
+from ._inputs import Table, read_table, reject_cells
+from ._inputs.tables import _is_instance
+from ._kl_fit import fit_kl
+from ._newton import MAX_ITERATIONS, inverse_root
+from ._typing import Floats
+
+NAMES = ("negbin", "poisson", "gaussian", "binomial")
+_FAMILIES = "statsmodels.genmod.families.family"
+_LINKS = "statsmodels.genmod.families.links"
+_LARGEST_COUNT = 2.0**53
+
+
+class Estimate(NamedTuple):
+    """A fit on the design. `root.T @ root` is the covariance of `coef`."""
+
+    coef: Floats
+    root: Floats
+    dispersion: float
+    converged: bool = True
+    n_iter: int = 0
+
+
+def check_counts(y: Table) -> None:
+    reject_cells(y, lambda v: v < 0, "a negative count ({:g})", "Counts cannot be negative.")
+    remedy = "Pass whole numbers. For rates, pass the counts, with their denominators as exposure."
+    reject_cells(y, lambda v: v != np.floor(v), "a fractional count ({})", remedy)
+    remedy = "Use a continuous family, such as Gamma."
+    reject_cells(y, lambda v: v > _LARGEST_COUNT, "a count too large to be exact ({:g})", remedy)
+
+
+@dataclass(frozen=True, eq=False)
+class CountFamily:
+    name: str
+    has_log_link = True
+    is_binary = False
+    estimates_scale = False
+
+    @property
+    def n_extra_parameters(self) -> int:
+        return int(self.name == "negbin")
+
+    def check(self, y: Table) -> None:
+        check_counts(y)
+
+    def fit(self, design: Design, y: Table, offset: Floats) -> Estimate:
+        model = CountModel(design, design.matrix(0, y.n_rows), y, offset)
+        minimum, dispersion = (
+            model.fit_negbin() if self.name == "negbin" else (model.fit_poisson(), 0.0)
+        )
+        root = inverse_root(model.information(minimum.point, dispersion))
+        return Estimate(minimum.point, root, dispersion, minimum.converged, minimum.n_iter)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def log_likelihood(
+        self, y: Floats, eta: Floats, dispersion: float, _: float, workers: int | None
+    ) -> float:
+        return -float(Counts(y, workers).losses(eta, np.array([dispersion]))[0])
+
+    def to_statsmodels(self, dispersion: float) -> Any:
+        from statsmodels.genmod import families
+
+        return families.NegativeBinomial(alpha=dispersion) if dispersion else families.Poisson()
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianFamily:
+    name = "gaussian"
+    has_log_link = False
+    is_binary = False
+    estimates_scale = True
+    n_extra_parameters = 1
+
+    def check(self, y: Table) -> None:
+        """Any finite number will do."""
+
+    def fit(self, design: Design, y: Table, offset: Floats) -> Estimate:
+        solution = least_squares(design, y, of_log_ratios=False)
+        if solution is None:
+            raise ValueError("y is too large for its variance to be held. Divide it by a constant.")
+        coef, squares, root = solution
+        variance = float(squares[0]) / (y.n_rows - design.n_terms)
+        return Estimate(coef[0], root * np.sqrt(variance), variance)
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def log_likelihood(
+        self, y: Floats, eta: Floats, dispersion: float, free_share: float, _: int | None
+    ) -> float:
+        """At the maximum-likelihood variance, which is `free_share` of the unbiased one."""
+        variance = max(dispersion * free_share, np.finfo(np.float64).tiny)
+        with np.errstate(over="ignore"):
+            misfit = np.square(y - eta).sum() / variance
+        return -0.5 * float(misfit + len(y) * np.log(2 * np.pi * variance))
+
+
+@dataclass(frozen=True, eq=False)
+class StatsmodelsFamily:
+    name: str
+    family: Any
+
+    def _is(self, *kinds: str) -> bool:
+        return any(_is_instance(self.family, _FAMILIES, kind) for kind in kinds)
+
+    @property
+    def has_log_link(self) -> bool:
+        return _is_instance(self.family.link, _LINKS, "Log")
+
+    @property
+    def is_binary(self) -> bool:
+        return self._is("Binomial")
+
+    @property
+    def estimates_scale(self) -> bool:
+        return not self._is("Binomial", "Poisson", "NegativeBinomial")
+
+    @property
+    def n_extra_parameters(self) -> int:
+        return int(self.estimates_scale)
+
+    def check(self, y: Table) -> None:
+        power = self.family.var_power if self._is("Tweedie") else 0
+        if self.name == "binomial":
+            remedy = "Code the outcome as 0 or 1, with one row for each trial."
+            reject_cells(
+                y, lambda v: (v != 0) & (v != 1), "a value other than 0 or 1 ({:g})", remedy
+            )
+        elif self.is_binary:
+            remedy = "Pass outcomes or proportions."
+            reject_cells(y, lambda v: (v < 0) | (v > 1), "a value outside 0 to 1 ({:g})", remedy)
+        elif self._is("Poisson", "NegativeBinomial"):
+            check_counts(y)
+        elif self._is("Gamma", "InverseGaussian") or power >= 2:
+            remedy = "This family needs positive values; Tweedie(var_power=1.5) allows zeros."
+            reject_cells(y, lambda v: v <= 0, "a value that is not positive ({:g})", remedy)
+        elif power >= 1:
+            reject_cells(y, lambda v: v < 0, "a negative value ({:g})", "This family allows none.")
+
+    def fit(self, design: Design, y: Table, offset: Floats) -> Estimate:
+        from statsmodels.genmod.generalized_linear_model import GLM
+
+        matrix, values = design.matrix(0, y.n_rows), y.whole()[:, 0]
+        start = self._check_separation(design, matrix, y, offset)
+        typical = np.abs(values).mean() or 1.0
+        tolerance = 1e-10 * abs(float(typical * self.family.link.deriv(np.array(typical))))
+        model = GLM(values, matrix.T, family=self.family, offset=offset, hasconst=True)
+        result = model.fit(start, maxiter=MAX_ITERATIONS, tol=tolerance, tol_criterion="params")
+        weights = self.family.weights(result.mu)
+        if not (np.isfinite(weights).all() and (self._is("Gaussian") or result.mu.min() >= 0)):
+            raise ValueError(
+                f"The {self.name} fit has means outside the family's range. Give the family a link "
+                "that keeps them inside, such as Log()."
+            )
+        root = inverse_root((matrix * weights) @ matrix.T) * np.sqrt(result.scale)
+        dispersion = result.scale
+        if self._is("Poisson", "NegativeBinomial"):
+            dispersion = getattr(self.family, "alpha", 0.0)
+        n_iter = result.fit_history["iteration"]
+        return Estimate(result.params, root, float(dispersion), bool(result.converged), n_iter)
+
+    def _check_separation(
+        self, design: Design, matrix: Floats, y: Table, offset: Floats
+    ) -> Floats | None:
+        """statsmodels reports separated data as converged, so try a logit or Poisson fit first.
+
+        Separation does not depend on the variance. Returns a start, if that fit has the right link.
+        """
+        values = y.whole()
+        if self.is_binary:
+            outcomes = read_table(np.hstack([1 - values, values]), "outcomes")
+            outcomes.index = y.index
+            loss, minimum = fit_kl(design, outcomes)
+            if type(self.family.link).__name__ == "Logit":
+                return np.diff(loss.coef(minimum.point), axis=0)[0]
+        elif self.has_log_link and values.min() >= 0:
+            return CountModel(design, matrix, y, offset).fit_poisson().point
+        return None
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.asarray(self.family.fitted(eta))
+
+    def log_likelihood(
+        self, y: Floats, eta: Floats, dispersion: float, free_share: float, _: int | None
+    ) -> float:
+        if self._is("Gaussian"):
+            return GaussianFamily().log_likelihood(y, self.mean(eta), dispersion, free_share, None)
+        scale = dispersion if self.estimates_scale else 1.0
+        return float(self.family.loglike(y, self.mean(eta), scale=scale))
+
+    def to_statsmodels(self, dispersion: float) -> Any:
+        return copy.deepcopy(self.family)
+
+
+Family = CountFamily | GaussianFamily | StatsmodelsFamily
+
+
+def read_family(family: Any) -> Family:
+    if _is_instance(family, _FAMILIES, "Family"):
+        name = f"{type(family).__name__}({type(family.link).__name__})"
+        return StatsmodelsFamily(name, copy.deepcopy(family))
+    if not isinstance(family, str) or family not in NAMES:
+        raise ValueError(
+            f"family must be one of {', '.join(map(repr, NAMES))}, or an instance of a statsmodels "
+            f"family such as Gamma(link=Log()); got {family!r:.80}."
+        )
+    if family == "binomial":
+        from statsmodels.genmod.families import Binomial
+
+        return StatsmodelsFamily(family, Binomial())
+    return GaussianFamily() if family == "gaussian" else CountFamily(family)

@@ -1,0 +1,97 @@
+"""Minimise the KL divergence from observed compositions to a multinomial logit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ._design import Design, sum_rows
+from ._inputs import Table, check_fits_in_memory, check_parts
+from ._kernels import multinomial
+from ._newton import Expansion, Minimum, inverse_root, minimise
+from ._separation import reject_separation
+from ._typing import Floats, Ints
+
+
+def reject_absent_parts(parts: Table) -> None:
+    """A part that is zero in every row has no coefficient."""
+    absent = np.flatnonzero(~parts.values.any(axis=0))
+    if 0 < len(absent) < parts.n_columns:
+        raise ValueError(
+            f"{parts.name} is zero in every row of {parts.describe_column(int(absent[0]))}, so "
+            "nothing can be estimated for that part. Leave it out."
+        )
+
+
+class KLLoss(NamedTuple):
+    """The summed divergence, up to a constant. `y` enters it only through `observed`."""
+
+    design: Design
+    observed: Floats  # closed parts times the design, with a row for each part
+    free: Ints  # every part but the one whose coefficients are held at zero
+
+    def coef(self, point: Floats) -> Floats:
+        coef = np.zeros(self.observed.shape)
+        coef[self.free] = point.reshape(len(self.free), -1)
+        return coef
+
+    def expand(self, point: Floats) -> Expansion:
+        design, n_free = self.design, len(self.free)
+        options = (design.whitening, self.coef(point), self.free)
+        normalisers, with_design, hessian = sum_rows(
+            multinomial.fitted_sums, (design.x,), options, len(point), design.workers
+        )
+        hessian *= -1.0
+        own = np.arange(n_free)
+        by_part = hessian.reshape(n_free, design.n_terms, n_free, design.n_terms)
+        by_part[own, :, own] += with_design.reshape(n_free, design.n_terms, design.n_terms)
+        observed = self.observed[self.free].ravel()
+        return Expansion(normalisers - observed @ point, with_design[:, 0] - observed, hessian)
+
+
+def fit_kl(design: Design, y: Table) -> tuple[KLLoss, Minimum]:
+    """Fit unchecked parts. Call it inside `serial_blas`."""
+    size = (y.n_columns - 1) * design.n_terms
+    check_fits_in_memory((8, size, size), "The Hessians", "Use fewer parts or predictors.")
+    observed, n_zeros, n_invalid = _observed_sums(design, y)
+    if n_invalid or y.n_columns < 2:
+        check_parts(y, zeros=True)
+    totals = observed[:, 0]
+    if not totals.all():
+        reject_absent_parts(y)
+        raise ValueError(
+            f"y's {y.describe_column(int(totals.argmin()))} is too small beside the other parts "
+            "to be held as a share. Leave it out."
+        )
+    # Against a rare part, all coefficients would be nearly collinear.
+    reference = totals.argmax()
+    loss = KLLoss(design, observed, np.delete(np.arange(y.n_columns), reference))
+    start = np.zeros(observed.shape)
+    start[:, 0] = np.log(totals) - np.log(totals[reference])
+
+    def watch(step: Floats) -> None:
+        reject_separation(design, y, loss.coef(step))
+
+    return loss, minimise(
+        loss.expand, start[loss.free].ravel(), y.n_rows, watch if n_zeros else None
+    )
+
+
+def _observed_sums(design: Design, y: Table) -> tuple[Floats, int, int]:
+    width = y.n_columns + design.n_terms
+    options = (design.whitening,)
+    return sum_rows(multinomial.observed_sums, (design.x, y), options, width, design.workers)
+
+
+def sandwich_roots(loss: KLLoss, minimum: Minimum, y: Table) -> Floats:
+    """For each part after the first, W with `W.T @ W` the covariance of its log-ratio's fit."""
+    design, size = loss.design, len(minimum.point)
+    options = (design.whitening, loss.coef(minimum.point), loss.free)
+    (filling,) = sum_rows(multinomial.score_sums, (design.x, y), options, size, design.workers)
+    filling = np.tril(filling) + np.tril(filling, -1).T
+    root = inverse_root(minimum.expansion.hessian)
+    bread = np.zeros((y.n_columns, design.n_terms, size))
+    bread[loss.free] = (root.T @ root).reshape(-1, design.n_terms, size)
+    bread = bread[1:] - bread[0]
+    covariances = (bread.reshape(size, size) @ filling).reshape(bread.shape) @ bread.mT
+    values, vectors = np.linalg.eigh(covariances)
+    return np.ascontiguousarray(np.sqrt(np.maximum(values, 0.0))[:, :, None] * vectors.mT)
