@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._alpha_transform import alpha_coordinates
+from ._epca import fit_epca
 from ._inputs import ZERO_REMEDY, Table, check_parts, read_choice, read_number, read_table
 from ._kernels.coordinates import nonzero_coordinates, shares_after_first
 from ._kernels.logratio import ILR, from_helmert
@@ -122,7 +123,5 @@ def fit_coordinates(
     if coordinates.kind == "pca":
         reduction = fit_pca(parts, n_components, True, workers)
     else:
-        from ._epca import fit_epca
-
         reduction = fit_epca(parts, n_components, True, workers)
     return replace(coordinates, reduction=reduction), np.asarray(reduction.scores)
