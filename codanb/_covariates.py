@@ -69,7 +69,7 @@ def read_covariates(data: Data, fitted: Encoding | None = None) -> Covariates:
         )
     table = read_table(np.empty(shape, order="F"), NAME)
     table.columns, table.index = names, index
-    levels = []
+    levels: list[tuple[Hashable, ...] | None] = []
     for j, column in enumerate(columns):
         one = Table(NAME, table.values[:, j : j + 1], (shape[0], 1), None, index)
         one.columns = [j if names is None else names[j]]
@@ -110,7 +110,7 @@ def _split(data: Data, wanted: Sequence[Hashable] | None) -> tuple[list[Any], An
     if cells.ndim > 2 or not cells.size or not any(isinstance(c, str) for c in _first_row(cells)):
         cells = read_table(data, NAME, vector="column").values
     elif np.ma.is_masked(data):
-        cells = np.where(data.mask, None, cells)
+        cells = np.where(data.mask, np.array(None), cells)
     return list((cells.reshape(-1, 1) if cells.ndim < 2 else cells).T), None, None
 
 

@@ -38,7 +38,6 @@ def minimise(
     start: Floats,
     loss_scale: float,
     watch: Callable[[Floats], None] | None = None,
-    max_iterations: int = MAX_ITERATIONS,
 ) -> Minimum:
     """Take Newton steps, halving any that raises the loss. Call it inside `serial_blas`.
 
@@ -48,7 +47,7 @@ def minimise(
     """
     point, here = start, expand(start)
     last_size = np.inf
-    for n_iter in range(1, max_iterations + 1):
+    for n_iter in range(1, MAX_ITERATIONS + 1):
         step, convex = _newton_step(here)
         size = float(np.abs(step).max())
         if convex and (size < _TOLERANCE or last_size <= size < _ROUNDING_TOLERANCE):
