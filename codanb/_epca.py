@@ -35,14 +35,15 @@ def _null_loss(rows: Rows, center: bool) -> float:
         # exp(centre) is the mean of the parts less a constant, which makes the centre sum to zero.
         # In the log of its least entry that sum is convex, so Newton's method descends to the root.
         means = rows.weights @ parts
-        excess, least = means - means.min(), np.log(means.min())
+        with np.errstate(divide="ignore"):
+            excess, least = np.log(means - means.min()), np.log(means.min())
         for _ in range(100):
-            fitted = excess + np.exp(least)
-            step = np.log(fitted).sum() / (np.exp(least) / fitted).sum()
-            least -= step
-            if step < 1e-14:
+            centre = np.logaddexp(excess, least)
+            step = centre.sum() / np.exp(least - centre).sum()
+            if step <= 1e-15 * (1 + abs(least)):
                 break
-        gap += np.log(excess + np.exp(least))
+            least -= step
+        gap += centre
     return float(rows.weights @ np.einsum("ij,ij->i", parts, np.expm1(gap) - gap))
 
 

@@ -91,7 +91,7 @@ class ProfiledLoss:
         self._weights = np.zeros((len(self._logs), LANES))
         self._weights.reshape(-1)[: len(rows)] = weights
         self._parts = _exp(self._logs)
-        self._fitted = np.empty_like(self._logs)
+        self._fitted, self._residual = np.empty_like(self._logs), np.empty_like(self._logs)
         self._factors = _empty_factors(len(self._logs), n_components)
         self._step = blocks_per_task(rows.shape[1])
         self._workers = workers
@@ -110,8 +110,8 @@ class ProfiledLoss:
 
         def task(start: int, stop: int) -> tuple[float, Floats, Floats]:
             span = slice(start, stop)
-            fitted, weights, block = self._fitted[span], self._weights[span], best[span]
-            settled = fitted, np.empty_like(fitted), self._factors[span]
+            weights, block = self._weights[span], best[span]
+            settled = self._fitted[span], self._residual[span], self._factors[span]
             losses = np.empty_like(weights)
             rows = self._logs[span], self._parts[span]
             settle_scores(rows, basis, limits, block, (*settled, losses))
@@ -128,8 +128,8 @@ class ProfiledLoss:
 
         def task(start: int, stop: int) -> tuple[Floats]:
             span = slice(start, stop)
-            data = self._weights[span], self._parts[span], point.scores[span]
-            rows = *data, self._fitted[span], self._factors[span]
+            settled = self._fitted[span], self._residual[span], self._factors[span]
+            rows = self._weights[span], point.scores[span], *settled
             product = np.zeros(direction.shape)
             add_curvature(rows, point.basis, direction, exact, response[span], product)
             return (product,)

@@ -25,8 +25,8 @@ _STAGE_SWEEPS = 40
 
 _MOST_PATHS = 16
 _CELLS_FOR_PATHS = 500_000  # further paths are taken while they visit no more cells than this
-# If this many paths end at the same loss, to this tolerance, there is no sign of a second valley.
-_AGREEING_PATHS, _AGREEMENT = 4, 1e-3
+# If the first few paths end this close together, little is to be gained from more.
+_AGREEING_PATHS, _AGREEMENT = 4, 0.02
 
 
 def pca_basis(rows: Rows, n_components: int, center: bool, workers: int | None) -> Floats:
@@ -91,6 +91,6 @@ class Search:
                 rows = _reweigh(self.rows, 1.0, 1.4, rng)
                 end = self._follow(best.basis, heats[(n_stages - 1) // 2 :], rows)
             worst_loss = max(worst_loss, end.loss)
-            if end.loss < best.loss * (1 - _AGREEMENT):
+            if end.loss < best.loss * (1 - _LAST_STAGE_TOL):
                 best = end
         return best.basis

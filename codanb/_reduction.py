@@ -25,7 +25,7 @@ _TIE = 1e-6
 # A clr value is no more exact than this, if parts come in any unit.
 _CLR_NOISE = 1e-13
 # EPCA weighs a part by its size, and float64 cannot add up weights that lie further apart.
-_WIDEST_RATIO = 1e100
+_WIDEST_RATIO = 1e20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,8 +151,8 @@ def check_range(parts: Table) -> None:
 
 def project(
     method: Method, parts: Table, loadings: Data, center: Data, workers: int | None
-) -> tuple[Floats, float]:
-    """The best scores for checked parts, and their mean loss."""
+) -> tuple[Floats, float, bool]:
+    """The best scores for checked parts, their mean loss, and whether they all converged."""
     basis = np.array(np.vstack([loadings, center]), order="C")
     scores = np.empty((parts.n_rows, len(basis) - 1))
 
@@ -164,7 +164,7 @@ def project(
         return pca.project(logs, basis[:-1], basis[-1], scores[start:stop]), 0
 
     if method == "pca":
-        total, _ = sum_ranges(task, parts.n_rows, rows_per_task(parts.n_columns), workers)
+        total, n_unsettled = sum_ranges(task, parts.n_rows, rows_per_task(parts.n_columns), workers)
     else:
         with serial_blas():
             step = LANES * blocks_per_task(parts.n_columns)
@@ -175,7 +175,7 @@ def project(
                 "span too wide a range. If zeros were replaced, use a larger value."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return scores, max(total, 0.0) / parts.n_rows
+    return scores, max(total, 0.0) / parts.n_rows, not n_unsettled
 
 
 def _signs(loadings: Floats, scores: Floats) -> Floats:
@@ -206,7 +206,7 @@ def assemble(
     n_iter: int = 0,
 ) -> Reduction:
     """Score the rows as `transform` will, fix the signs, and label everything."""
-    scores, loss = project(method, parts, loadings, center, workers)
+    scores, loss, settled = project(method, parts, loadings, center, workers)
     signs = _signs(loadings, scores)
     scores *= signs
     loadings = loadings * signs[:, None]
@@ -216,6 +216,7 @@ def assemble(
     if null_loss > loss and squares.sum() > _CLR_NOISE**2 * parts.values.size:
         ratios = (1 - loss / null_loss) * squares / squares.sum()
 
+    converged = converged and settled
     if parts.index is not None:
         names = numbered("PC", len(loadings))
         scores = label(scores, parts.index, names)

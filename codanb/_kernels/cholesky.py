@@ -9,9 +9,9 @@ import numpy as np
 from .._typing import Floats
 from .jit import kernel
 
-# A pivot that has lost all its digits is raised to this share of the diagonal, which only shortens
-# a Newton step.
-_PIVOT_FLOOR = 2.0**-50
+# The diagonal grows by more than rounding can take away, so that a matrix too ill-conditioned for
+# float64 gives a Newton step that is too short, not a wild one.
+_RIDGE = 2.0**-50
 _TINY = 1e-200
 
 
@@ -36,7 +36,8 @@ def factor(matrix: Floats, size: int, floor: Floats) -> None:
     for p in range(size):
         pivot = matrix[packed(p, p)]
         for i in range(len(pivot)):
-            floor[i] = pivot[i] * _PIVOT_FLOOR + _TINY
+            floor[i] = pivot[i] * _RIDGE + _TINY
+            pivot[i] += floor[i]
         for s in range(p):
             entry, scale = matrix[packed(p, s)], matrix[packed(s, s)]
             for t in range(s):
@@ -48,7 +49,7 @@ def factor(matrix: Floats, size: int, floor: Floats) -> None:
                 entry[i] = value
                 pivot[i] -= value * value
         for i in range(len(pivot)):
-            pivot[i] = 1.0 / np.sqrt(max(abs(pivot[i]), floor[i]))
+            pivot[i] = 1.0 / np.sqrt(max(pivot[i], floor[i]))
 
 
 @kernel(inline=True)

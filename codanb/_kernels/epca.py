@@ -22,6 +22,8 @@ LANES = 64
 # rounding; below the second, the quadratic model can stand in for the loss.
 _EXACT_STEP = 1e-8
 _QUADRATIC_STEP = 0.05
+# The first guess raises no theta by more, which keeps exp(theta) finite.
+_LARGEST_GUESS = 60.0
 # Newton's method sees no curvature in a part that is fitted far too low. This share of the
 # shortfall stands in for it, so that the trust region restrains such parts too.
 _SHORTFALL_WEIGHT = 0.3
@@ -59,10 +61,10 @@ def _exponentiate(parts: Floats, gap: Floats, fitted: Floats, residual: Floats) 
 
 @kernel
 def _step_lengths(move: Floats, residual: Floats, slack: float, lanes: Floats) -> int:
-    """Put the share of its step that each row takes in `lanes[0]`, and count the rows that move.
+    """Find the share of its step that each row takes, and count the rows that move.
 
     If theta rises by at most r, the curvature grows by at most exp(r). A share of log(2 + r) / r
-    therefore lowers the loss, with no need for a line search.
+    therefore lowers the loss, with no need for a line search. `lanes` gets the shares, then r.
     """
     length, rise, size, gain = lanes[0], lanes[1], lanes[2], lanes[3]
     for i in range(LANES):
@@ -106,7 +108,7 @@ def settle_scores(
     pair_products(loadings, pairs)
     gap, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
     step, lanes = np.empty((k, LANES)), np.empty((4, LANES))
-    length, scratch = lanes[0], lanes[1]
+    length, rise, scratch = lanes[0], lanes[1], lanes[2]
 
     n_unsettled = 0
     for b in range(len(scores)):
@@ -130,9 +132,11 @@ def settle_scores(
             factor(factors, k, scratch)
             solve(factors, step)
             _matmul(columns, step, move)
-            if not guessing and (
-                _step_lengths(move, residual, slack, lanes) == 0 or count == max_steps
-            ):
+            n_moving = _step_lengths(move, residual, slack, lanes)
+            if guessing:
+                for i in range(LANES):
+                    length[i] = min(1.0, _LARGEST_GUESS / rise[i])
+            elif n_moving == 0 or count == max_steps:
                 break
             _retreat(block, step, length)
             _retreat(gap, move, length)
@@ -219,7 +223,7 @@ def add_curvature(
 ) -> None:
     """Add up the Hessian times a `direction` of the basis, and find how the scores respond to it.
 
-    `rows` is (weights, parts, scores, fitted, factors). Unless `exact`, terms in the residual are
+    `rows` is (weights, scores, fitted, residual, factors). Unless `exact`, terms in the residual are
     left out, which gives the Gauss-Newton matrix.
     """
     k, n_parts = len(basis) - 1, basis.shape[1]
@@ -228,21 +232,17 @@ def add_curvature(
     turn = np.empty((n_parts, k + 1))
     _transpose(direction, turn)
     change, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
-    residual = np.empty((n_parts, LANES))
     pull, scratch = np.empty((k, LANES)), np.empty((k + 1, n_parts))
 
     for b in range(len(response)):
-        weight, parts, block = rows[0][b], rows[1][b], rows[2][b]
-        fitted, factors, answer = rows[3][b], rows[4][b], response[b]
+        weight, block, answer = rows[0][b], rows[1][b], response[b]
+        fitted, residual, factors = rows[2][b], rows[3][b], rows[4][b]
         _matmul(turn, block, change)
         for j in range(n_parts):
             for i in range(LANES):
                 change[j, i] *= -fitted[j, i]
         _matmul(loadings, change, answer)
         if exact:
-            for j in range(n_parts):
-                for i in range(LANES):
-                    residual[j, i] = fitted[j, i] - parts[j, i]
             _matmul(direction[:k], residual, pull)
             for p in range(k):
                 for i in range(LANES):
