@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -66,7 +65,6 @@ def _minimise(
     advance: Callable[[int], None],
 ) -> tuple[Floats, bool, int]:
     """The basis, whether it converged, and the number of sweeps."""
-    max_iter, tol = limits
     basis = pca_basis(rows, n_components, center, workers)
     residual = (rows.logs - basis[-1]).T
     residual -= basis[:-1].T @ (basis[:-1] @ residual)
@@ -78,10 +76,9 @@ def _minimise(
     search = Search(summarise(rows, _SUMMARY_BLUR * unexplained), center, workers, advance)
     basis = search.best_basis(basis, rows.spread)
     loss = ProfiledLoss(rows.logs, rows.weights, n_components, workers)
-    point, converged, n_iter = loss.evaluate(basis, None, 0.0), False, 0
-    for point, converged in islice(descend(loss, point, center, tol), max_iter):  # noqa: B007, B020
-        n_iter += 1
-        advance(1)
+    point, converged, n_iter = descend(
+        loss, loss.evaluate(basis, None, 0.0), center, limits, advance
+    )
     del loss
     scores = from_blocks(point.scores[:, :-1], len(rows.weights))
     return _principal_form(point.basis, scores, rows.weights, center), converged, n_iter

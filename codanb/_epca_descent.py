@@ -1,7 +1,7 @@
 """Lower EPCA's loss from a given start, by trust-region Newton steps on the basis."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,10 @@ _BACKTRACK = 0.3
 # Gauss-Newton steps stride over ridges that hold exact ones back, so they come first: until a sweep
 # gains less than this share of the loss.
 _EXACT_BELOW = 1e-3
-_SWEEPS_PER_QR = 8
+_SWEEPS_TO_NORMALISE = 8
+# Every part gets this share of the mean block. Without it, a part of almost no weight would cost the
+# zero-sum constraint all its digits.
+_LEAST_METRIC = 1e-8
 
 
 class _Preconditioner:
@@ -24,7 +27,7 @@ class _Preconditioner:
 
     def __init__(self, metric: Floats, n_free: int):
         n_parts = metric.shape[1]
-        self._factors = metric.copy()
+        self._factors = metric + metric.sum(axis=1, keepdims=True) * (_LEAST_METRIC / n_parts)
         factor(self._factors, n_free, np.empty(n_parts))
         self._inverses = np.repeat(np.eye(n_free)[:, :, None], n_parts, axis=2)
         for unit in self._inverses:
@@ -39,6 +42,7 @@ class _Preconditioner:
         step = np.zeros(residual.shape)
         step[:n_free] = free
         solve(self._factors, step[:n_free])
+        step -= step.sum(axis=1, keepdims=True) / step.shape[1]
         return step
 
 
@@ -89,53 +93,69 @@ def _newton_step(loss: ProfiledLoss, at: Point, center: bool, radius: float, exa
     return step
 
 
-def orthonormalise(basis: Floats, scores: Floats) -> None:
-    """Make the loadings orthonormal in place, without changing the fit."""
+def normalise(basis: Floats, scores: Floats, center: bool) -> None:
+    """Undo drift that the loss cannot see: centre the scores and make the loadings orthonormal."""
+    if center:
+        mean = np.einsum("bpl->p", scores[:, :-1]) / scores[:, -1].size
+        basis[-1] += mean @ basis[:-1]
+        scores[:, :-1] -= mean[:, None]
     q, r = np.linalg.qr(basis[:-1].T)
     basis[:-1] = q.T
     scores[:, :-1] = r @ scores[:, :-1]
 
 
+def _backtrack(
+    loss: ProfiledLoss, point: Point, step: _Step, center: bool, tidy: bool
+) -> tuple[Point, float, float] | None:
+    """A point of lower loss along the step, the share of the step taken, and the model's gain."""
+    slope = -float(np.vdot(point.gradient, step.basis))
+    share, hoped = 1.0, step.gain
+    while hoped > loss.noise(point.loss):
+        basis, scores = point.basis + share * step.basis, point.scores.copy()
+        scores[:, :-1] += share * step.scores
+        if tidy:
+            normalise(basis, scores, center)
+        trial = loss.evaluate(basis, scores, slack=0.01 * min(hoped, 0.01 * point.loss))
+        if trial.loss < point.loss:
+            return trial, share, hoped
+        share *= _BACKTRACK
+        hoped = share * (slope - share * (slope - step.gain))
+    return None
+
+
 def descend(
-    loss: ProfiledLoss, point: Point, center: bool, tol: float
-) -> Iterator[tuple[Point, bool]]:
-    """Yield each sweep's point, with no higher loss than the last, and whether it has converged.
+    loss: ProfiledLoss,
+    point: Point,
+    center: bool,
+    limits: tuple[int, float],
+    advance: Callable[[int], None],
+) -> tuple[Point, bool, int]:
+    """Sweep from the last point evaluated. Return the end, whether it converged, and the count.
 
-    It has when neither the sweep nor its model gains `tol` of the loss, or more than rounding.
+    `limits` are the most sweeps, and the share of the loss that is too little to go on for. A sweep
+    is kept only if it lowers the loss.
     """
-    radius, exact, n_sweeps = 0.5 * math.sqrt(max(point.loss, 0.0)), False, 0
-    while point.loss > (noise := loss.noise(point.loss)):
-        n_sweeps += 1
+    max_sweeps, tol = limits
+    radius, exact = 0.5 * math.sqrt(max(point.loss, 0.0)), False
+    for count in range(1, max_sweeps + 1):
         step = _newton_step(loss, point, center, radius, exact)
-        slope = -float(np.vdot(point.gradient, step.basis))
-        enough = tol * point.loss + 10 * noise
-        share, hoped = 1.0, step.gain
-        while True:
-            if not hoped > noise:
-                yield point, step.gain <= enough
-                return
-            basis, scores = point.basis + share * step.basis, point.scores.copy()
-            scores[:, :-1] += share * step.scores
-            if n_sweeps % _SWEEPS_PER_QR == 0:
-                orthonormalise(basis, scores)
-            trial = loss.evaluate(basis, scores, 0.01 * min(hoped, 0.01 * point.loss))
-            if trial.loss < point.loss:
-                break
-            share *= _BACKTRACK
-            hoped = share * (slope - share * (slope - step.gain))
+        found = _backtrack(loss, point, step, center, count % _SWEEPS_TO_NORMALISE == 0)
+        advance(1)
+        too_little = tol * point.loss + 10 * loss.noise(point.loss)
+        if found is None:
+            return point, step.gain <= too_little, count
 
+        trial, share, hoped = found
         gained = point.loss - trial.loss
-        if share < 1:
+        held_back = step.cut_short and share == 1 and gained > 0.6 * hoped
+        if max(gained, hoped) <= too_little and not held_back:
+            return trial, True, count
+        if held_back:
+            radius *= 2
+        elif share < 1:
             radius = share * step.norm
         elif gained < 0.25 * hoped:
             radius = step.norm / 2
-        elif gained > 0.6 * hoped and step.cut_short:
-            radius *= 2
-        held_back = step.cut_short and gained > 0.6 * hoped and share == 1
-        converged = max(gained, hoped) <= enough and not held_back
         exact |= gained < _EXACT_BELOW * point.loss
         point = trial
-        yield point, converged
-        if converged:
-            return
-    yield point, True
+    return point, False, max_sweeps

@@ -17,6 +17,8 @@ _CELLS_PER_TASK = 1 << 15
 _TRIAL_STEPS = 40
 _FINAL_STEPS = 1000
 _EPSILON = 2.0**-52
+# A trial that overshoots this far could overflow its derivatives, and has no use for them.
+_HOPELESS_LOSS = 1e100
 
 
 def check_size(n_rows: int, n_parts: int, n_components: int) -> None:
@@ -117,8 +119,11 @@ class ProfiledLoss:
             settle_scores(rows, basis, limits, block, (*settled, losses))
             gradient = np.zeros((size, n_parts))
             metric = np.zeros((size * (size + 1) // 2, n_parts))
+            total = float(np.vdot(weights, losses))
+            if not total < _HOPELESS_LOSS:
+                return math.inf, gradient, metric
             add_derivatives(weights, basis, block, settled, gradient, metric)
-            return float(np.vdot(weights, losses)), gradient, metric
+            return total, gradient, metric
 
         return Point(basis, best, *sum_ranges(task, n_blocks, self._step, self._workers))
 

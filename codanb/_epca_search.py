@@ -8,15 +8,14 @@ rows, so other paths give the rows other weights on the way.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 
-from ._epca_descent import descend, orthonormalise
+from ._epca_descent import descend, normalise
 from ._epca_loss import Point, ProfiledLoss
 from ._epca_rows import Rows
 from ._kernels.epca import LANES
-from ._pca import from_coordinates, principal_axes, to_coordinates
+from ._pca import centred_logs, helmert_coordinates, principal_axes
 from ._typing import Floats
 
 _SPREAD_PER_STAGE = 4.0
@@ -30,11 +29,11 @@ _AGREEING_PATHS, _AGREEMENT = 4, 0.02
 
 
 def pca_basis(rows: Rows, n_components: int, center: bool, workers: int | None) -> Floats:
-    z = to_coordinates(rows.logs)
+    z = helmert_coordinates(rows.logs)
     mean = rows.weights @ z if center else np.zeros(z.shape[1])
     z -= mean
     z *= np.sqrt(rows.weights)[:, None]
-    return np.vstack([principal_axes(z, n_components, workers), from_coordinates(mean[None])])
+    return np.vstack([principal_axes(z, n_components, workers), centred_logs(mean[None])])
 
 
 def _reweigh(rows: Rows, power: float, scatter: float, rng: np.random.Generator) -> Rows:
@@ -56,16 +55,14 @@ class Search:
         for heat in heats:
             basis[-1] *= heat / previous
             if scores is not None:
-                orthonormalise(basis, scores)
                 scores[:, :-1] *= heat / previous
             rows, tol = (on_the_way, _STAGE_TOL) if heat < 1 else (self.rows, _LAST_STAGE_TOL)
             loss = ProfiledLoss(heat * rows.logs, rows.weights, len(basis) - 1, self.workers)
             point = loss.evaluate(basis, scores, 0.0)
-            for point, _ in islice(descend(loss, point, self.center, tol), _STAGE_SWEEPS):  # noqa: B007, B020
-                self.advance(1)
+            point, _, _ = descend(loss, point, self.center, (_STAGE_SWEEPS, tol), self.advance)
             basis, scores, previous = point.basis, point.scores, heat
+            normalise(basis, scores, self.center)
             del loss
-        orthonormalise(point.basis, point.scores)
         return point
 
     def best_basis(self, start: Floats, spread: float) -> Floats:

@@ -61,16 +61,16 @@ def principal_axes(z: Floats, n_components: int | float, workers: int | None) ->
     axes = eigh(gram, subset_by_index=(first, len(gram) - 1))[1][:, ::-1]
     if wide:
         axes = np.linalg.qr(np.pad(z.T @ axes, ((0, 0), (0, n_components - axes.shape[1]))))[0]
-    return from_coordinates(axes.T)
+    return centred_logs(axes.T)
 
 
-def to_coordinates(logs: Floats) -> Floats:
+def helmert_coordinates(logs: Floats) -> Floats:
     z = np.empty((len(logs), logs.shape[1] - 1))
     to_helmert(np.array(logs, order="C"), z)
     return z
 
 
-def from_coordinates(z: Floats) -> Floats:
+def centred_logs(z: Floats) -> Floats:
     logs = np.empty((len(z), z.shape[1] + 1))
     from_helmert(np.array(z, order="C"), logs)
     return logs
@@ -88,7 +88,7 @@ def fit_pca(parts: Table, n_components: Any, center: bool, workers: int | None) 
         loadings = principal_axes(z, wanted, workers)
         null_loss = float(np.vdot(z, z)) / (2 * len(z))
     del z
-    return assemble("pca", parts, loadings, from_coordinates(mean[None])[0], null_loss, workers)
+    return assemble("pca", parts, loadings, centred_logs(mean[None])[0], null_loss, workers)
 
 
 def pca(

@@ -178,18 +178,19 @@ def project(
     return scores, max(total, 0.0) / parts.n_rows, not n_unsettled
 
 
-def _signs(loadings: Floats, scores: Floats) -> Floats:
+def _signs(loadings: Floats, center: Floats, scores: Floats) -> Floats:
     """Signs that make the largest loading positive.
 
-    Two parts always tie. The skew of the scores then decides, since it too ignores their order.
+    Two parts always tie. The skew of the scores then decides, or else the centre, since these too
+    ignore the order of the parts.
     """
     signs = np.empty(len(loadings))
     for p, (loading, column) in enumerate(zip(loadings, scores.T, strict=True)):
         lead = loading.max() + loading.min()
         if abs(lead) < _TIE:
             cubes = column * column * column
-            skewed = abs(cubes.sum()) > _TIE * np.abs(cubes).sum()
-            lead = cubes.sum() if skewed else loading[np.argmax(np.abs(loading) > _TIE)]
+            leads = np.r_[cubes.sum() / (np.abs(cubes).sum() or 1.0), loading @ center, loading]
+            lead = leads[np.argmax(np.abs(leads) > _TIE)]
         signs[p] = -1.0 if lead < 0 else 1.0
     return signs
 
@@ -207,7 +208,7 @@ def assemble(
 ) -> Reduction:
     """Score the rows as `transform` will, fix the signs, and label everything."""
     scores, loss, settled = project(method, parts, loadings, center, workers)
-    signs = _signs(loadings, scores)
+    signs = _signs(loadings, center, scores)
     scores *= signs
     loadings = loadings * signs[:, None]
 

@@ -44,6 +44,15 @@ def _add_lane_sums(a: Floats, b: Floats, scratch: Floats, out: Floats) -> None:
 
 
 @kernel
+def _transposed(matrix: Floats) -> Floats:
+    out = np.empty((matrix.shape[1], len(matrix)))
+    for p in range(len(matrix)):
+        for j in range(len(out)):
+            out[j, p] = matrix[p, j]
+    return out
+
+
+@kernel
 def _retreat(values: Floats, step: Floats, length: Floats) -> None:
     for p in range(len(step)):
         for i in range(LANES):
@@ -100,10 +109,7 @@ def settle_scores(
     """
     cold, max_steps, slack = limits
     k, n_parts = len(basis) - 1, basis.shape[1]
-    loadings, columns = basis[:k], np.empty((n_parts, k))
-    _transpose(loadings, columns)
-    affine = np.empty((n_parts, k + 1))
-    _transpose(basis, affine)
+    loadings, columns, affine = basis[:k], _transposed(basis[:k]), _transposed(basis)
     pairs = np.empty((k * (k + 1) // 2, n_parts))
     pair_products(loadings, pairs)
     gap, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
@@ -156,13 +162,6 @@ def settle_scores(
 
 
 @kernel
-def _transpose(matrix: Floats, out: Floats) -> None:
-    for p in range(len(matrix)):
-        for j in range(len(out)):
-            out[j, p] = matrix[p, j]
-
-
-@kernel
 def add_derivatives(
     weights: Floats,
     basis: Floats,
@@ -177,8 +176,7 @@ def add_derivatives(
     make up for a change in it, which is one minus its leverage.
     """
     k, n_parts = len(basis) - 1, basis.shape[1]
-    columns = np.empty((n_parts, k))
-    _transpose(basis[:k], columns)
+    columns = _transposed(basis[:k])
     cells, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
     unit, pairs = np.empty((k, LANES)), np.empty((len(metric), LANES))
     scratch = np.empty((len(metric), n_parts))
@@ -193,12 +191,9 @@ def add_derivatives(
         _add_lane_sums(block, move, scratch[: k + 1], gradient)
 
         for p in range(k):
-            for s in range(p + 1):
+            for s in range(k):
                 for i in range(LANES):
                     unit[s, i] = 1.0 if s == p else 0.0
-            for s in range(p + 1, k):
-                for i in range(LANES):
-                    unit[s, i] = 0.0
             solve_upper(factors, unit[: p + 1])
             _matmul(columns, unit, move)
             for j in range(n_parts):
@@ -227,10 +222,7 @@ def add_curvature(
     left out, which gives the Gauss-Newton matrix.
     """
     k, n_parts = len(basis) - 1, basis.shape[1]
-    loadings, columns = basis[:k], np.empty((n_parts, k))
-    _transpose(loadings, columns)
-    turn = np.empty((n_parts, k + 1))
-    _transpose(direction, turn)
+    loadings, columns, turn = basis[:k], _transposed(basis[:k]), _transposed(direction)
     change, move = np.empty((n_parts, LANES)), np.empty((n_parts, LANES))
     pull, scratch = np.empty((k, LANES)), np.empty((k + 1, n_parts))
 
