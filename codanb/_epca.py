@@ -164,7 +164,10 @@ def epca(
     Examples
     --------
     >>> fit = cb.epca([[1, 2, 7], [2, 2, 6], [5, 3, 2], [1, 6, 3]], 1)
-    >>> fit.loadings.round(3), round(fit.loss, 4)
+    >>> fit.loadings.round(3)
+    array([[-0.63 , -0.135,  0.765]])
+    >>> fit.converged
+    True
     """
     parts = read_parts(x, "x", zeros=False, workers=workers)
     return fit_epca(parts, n_components, center, workers, progress, max_iter=max_iter, tol=tol)

@@ -17,8 +17,8 @@ _BACKTRACK = 0.3
 # gains less than this share of the loss.
 _EXACT_BELOW = 1e-3
 _SWEEPS_TO_NORMALISE = 8
-# Every part gets this share of the mean block. Without it, a part of almost no weight would cost the
-# zero-sum constraint all its digits.
+# Every part gets this share of the mean block. Without it, a part of almost no weight would cost
+# the zero-sum constraint all its digits.
 _LEAST_METRIC = 1e-8
 
 
@@ -42,7 +42,7 @@ class _Preconditioner:
         step = np.zeros(residual.shape)
         step[:n_free] = free
         solve(self._factors, step[:n_free])
-        step -= step.sum(axis=1, keepdims=True) / step.shape[1]
+        step -= step.sum(axis=1, keepdims=True) / residual.shape[1]
         return step
 
 

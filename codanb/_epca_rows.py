@@ -1,7 +1,7 @@
 """The rows that EPCA works on: put in an order of their own, merged, and summarised.
 
 The loss has local minima, so even a difference in rounding could end in another fit. Logs are
-therefore rounded to about ten digits of their spread, and parts and rows are sorted by their values.
+therefore rounded to about ten digits of their spread, and parts and rows are sorted by value.
 What the solver then sees does not depend on the caller's order or units.
 """
 

@@ -218,8 +218,8 @@ def add_curvature(
 ) -> None:
     """Add up the Hessian times a `direction` of the basis, and find how the scores respond to it.
 
-    `rows` is (weights, scores, fitted, residual, factors). Unless `exact`, terms in the residual are
-    left out, which gives the Gauss-Newton matrix.
+    `rows` is (weights, scores, fitted, residual, factors). Unless `exact`, terms in the residual
+    are left out, which gives the Gauss-Newton matrix.
     """
     k, n_parts = len(basis) - 1, basis.shape[1]
     loadings, columns, turn = basis[:k], _transposed(basis[:k]), _transposed(direction)
