@@ -11,6 +11,7 @@ from ._epca import epca
 from ._frechet import frechet_mean
 from ._glm import glm
 from ._glm_result import GLMResult
+from ._ice import ICEResult, ice
 from ._linear_response import LinearResponseResult, kl_regression, logratio_regression
 from ._logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
 from ._pca import pca
@@ -25,6 +26,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "GLMResult",
+    "ICEResult",
     "KNNTuning",
     "KernelTuning",
     "LinearResponseResult",
@@ -47,6 +49,7 @@ __all__ = [
     "frechet_mean",
     "glm",
     "helmert_basis",
+    "ice",
     "ilr",
     "ilr_inv",
     "impute_below_limit",

@@ -57,7 +57,7 @@ def remembered_parts(z: Data, n_parts: int) -> list[Hashable] | None:
     return names if names is not None and len(names) == n_parts else None
 
 
-def named_index(values: NDArray[Any], name: str) -> Any:
+def named_index(values: NDArray[Any], name: Hashable) -> Any:
     import pandas as pd
 
     return pd.Index(values, name=name)

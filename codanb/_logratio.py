@@ -61,20 +61,20 @@ def _step(n_parts: int, basis: Floats | None) -> int:
     return rows_per_task(n_parts) if basis is None else max(256, rows_per_task(n_parts))
 
 
-def find_part(ref: Hashable, name: str, columns: Sequence[Hashable] | None, n_parts: int) -> int:
+def find_part(ref: Hashable, name: str, columns: Sequence[Hashable] | None, n_parts: int, kind: str = "part") -> int:
     """The position of a part that is given by position or by name. Integers are positions."""
     if isinstance(ref, int | Integral):
         if not -n_parts <= int(ref) < n_parts:
             raise ValueError(
-                f"{name}={ref} is out of range for {n_parts} parts. Pass a position from 0 to "
+                f"{name}={ref} is out of range for {n_parts} {kind}s. Pass a position from 0 to "
                 f"{n_parts - 1}, or a column name."
             )
         return int(ref) % n_parts
     if columns is None:
-        raise ValueError(f"{name}={ref!r} is a name, but the parts have none. Pass a position.")
+        raise ValueError(f"{name}={ref!r} is a name, but the {kind}s have none. Pass a position.")
     if list(columns).count(ref) != 1:
         raise ValueError(
-            f"{name}={ref!r} must name exactly one of the parts {list(columns)!r:.300}."
+            f"{name}={ref!r} must name exactly one of the {kind}s {list(columns)!r:.300}."
         )
     return list(columns).index(ref)
 

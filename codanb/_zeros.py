@@ -23,7 +23,7 @@ from ._rowwise import map_rows
 from ._typing import Data, Floats, Labelled
 
 _LEAST_OBSERVED = 2
-_SHARE_OF_SMALLEST = 0.65
+SHARE_OF_SMALLEST = 0.65
 
 
 def read_thresholds(values: Data, name: str, parts: Table) -> Table:
@@ -129,5 +129,5 @@ def _impute_count_rows(totals: Floats, smallest: Floats, counts: Floats, out: Fl
     prior = (totals - counts) / (totals.sum() - size)
     strength = np.exp(-np.log(prior).mean(axis=1, keepdims=True))
     imputed = prior * (strength / (size + strength))
-    imputed = np.where(imputed > smallest, _SHARE_OF_SMALLEST * smallest, imputed)
+    imputed = np.where(imputed > smallest, SHARE_OF_SMALLEST * smallest, imputed)
     simplex.replace_zeros(conform(counts / size), conform(imputed), False, out)

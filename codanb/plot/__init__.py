@@ -1,0 +1,27 @@
+"""Figures, on matplotlib and mpltern. Each function takes ``ax=`` and returns the axes."""
+
+try:
+    import matplotlib  # noqa: F401
+    import mpltern  # noqa: F401  (registers the "ternary" projection)
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"codanb.plot needs {error.name}. Install codanb with its extra [plot].", name=error.name
+    ) from error
+
+from ._compositions import bars, frechet_path, ternary
+from ._predictor import biplot, count_frequencies, part_effects, reallocation, scree
+from ._response import ice, observed_predicted, tuning
+
+__all__ = [
+    "bars",
+    "biplot",
+    "count_frequencies",
+    "frechet_path",
+    "ice",
+    "observed_predicted",
+    "part_effects",
+    "reallocation",
+    "scree",
+    "ternary",
+    "tuning",
+]

@@ -1,0 +1,123 @@
+"""Figures for reductions, and for regressions whose predictor is a composition."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+import codanb
+
+from .._inputs import read_count, read_table
+from .._typing import Data
+from ._style import axes, dots, part_names, side_legend, text
+
+
+def scree(fit: codanb.Reduction, *, ax: Axes | None = None) -> Axes:
+    """Each component's explained ratio as a bar, and their running total as a line."""
+    ratios = np.asarray(fit.explained_ratio)
+    numbers = np.arange(1, len(ratios) + 1)
+    ax = axes(ax)
+    ax.bar(numbers, ratios, label="each")
+    ax.plot(numbers, ratios.cumsum(), "o-", color="C1", label="in all")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="component", ylabel="explained", ylim=(0, 1.04))
+    ax.legend(frameon=False, loc="center right")
+    return ax
+
+
+def biplot(
+    fit: codanb.Reduction,
+    *,
+    components: Sequence[int] = (1, 2),
+    max_arrows: int = 15,
+    ax: Axes | None = None,
+) -> Axes:
+    """Scores on two `components`, numbered from 1, with arrows for the parts that load most.
+
+    All arrows are stretched by one factor, to the size of the cloud.
+    """
+    count = len(fit.loadings)
+    chosen = [read_count(number, "components") - 1 for number in components]
+    if len(chosen) != 2 or max(chosen) >= count:
+        raise ValueError(
+            f"components must be two numbers from 1 to the fit's {count}; got {components}. "
+            "A biplot needs a fit with at least two components."
+        )
+    scores, loadings = np.asarray(fit.scores)[:, chosen], np.asarray(fit.loadings)[chosen].T
+    lengths = np.hypot(*loadings.T)
+    tips = loadings * (0.8 * np.hypot(*scores.T).max() / lengths.max())
+    names = part_names(fit.part_names, len(tips))
+    ax = axes(ax)
+    ax.scatter(*scores.T, color="0.55", **dots(len(scores)))
+    for j in np.argsort(-lengths)[: read_count(max_arrows, "max_arrows", least=0)]:
+        x, y = tips[j]
+        arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 0, "shrinkB": 0}
+        ax.annotate("", (x, y), (0, 0), arrowprops=arrow)
+        sides = {"ha": "left" if x > 0 else "right", "va": "bottom" if y > 0 else "top"}
+        ax.text(x, y, names[j], fontdict=sides, color="C3", fontsize="small")
+    ax.update_datalim(1.25 * tips)
+    ax.set_aspect("equal", adjustable="datalim")
+    ax.autoscale_view()
+    ratios = np.asarray(fit.explained_ratio)
+    across, up = (f"PC{p + 1} ({ratios[p]:.1%})" for p in chosen)
+    ax.set(xlabel=across, ylabel=up)
+    return ax
+
+
+def count_frequencies(
+    y: Data, mean: Data, dispersion: float, *, max_count: int = 99, ax: Axes | None = None
+) -> Axes:
+    """Expected against observed frequencies of each count, from `codanb.count_frequencies`.
+
+    The scales are logarithmic, and linear below 1 so that counts that never occur stay in view.
+    """
+    observed, expected = codanb.count_frequencies(y, mean, dispersion, max_count=max_count)
+    ax = axes(ax)
+    ax.scatter(observed, expected, **dots(len(observed)))
+    ends = [0, max(observed.max(), expected.max())]
+    ax.plot(ends, ends, color="0.3", linewidth=0.8)
+    ax.set_xscale("symlog", linthresh=1, linscale=0.5)
+    ax.set_yscale("symlog", linthresh=1, linscale=0.5)
+    ax.set(xlabel="observed frequency", ylabel="expected frequency", box_aspect=1)
+    return ax
+
+
+def part_effects(effects: Data, *, ax: Axes | None = None) -> Axes:
+    """A forest plot of the frame from ``fit.part_effects()``."""
+    table = read_table(effects, "effects", columns=["coef", "lower", "upper"], n_columns=3)
+    coef, lower, upper = table.whole().T
+    rows = np.arange(len(coef))
+    ax = axes(ax)
+    ax.axvline(0, color="0.3", linewidth=0.8)
+    ax.errorbar(coef, rows, xerr=[coef - lower, upper - coef], fmt="o", capsize=3)
+    ax.set_yticks(rows, part_names(table.index, len(rows)))
+    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel="coefficient of log(part)")
+    return ax
+
+
+def reallocation(moves: Data, *, ax: Axes | None = None) -> Axes:
+    """The curve and band of a frame from ``fit.reallocate(...)``, or of a dict of them by name.
+
+    Moves that are not feasible leave a gap.
+    """
+    frames = moves if isinstance(moves, dict) else {None: moves}
+    ax, lines = axes(ax), []
+    ax.axhline(0, color="0.3", linewidth=0.8)
+    for frame in frames.values():
+        table = read_table(frame, "moves", columns=["effect", "lower", "upper"], n_columns=3)
+        if table.index is None:
+            raise ValueError("moves has no amounts. Pass the frame that reallocate returns.")
+        amounts = np.asarray(table.index, dtype=np.float64)
+        order = amounts.argsort()
+        amounts, (effect, lower, upper) = amounts[order], table.take(order).T
+        lines += ax.plot(amounts, effect)
+        colour = lines[-1].get_color()
+        if np.isfinite(effect).sum() == 1:  # a line through one point would not show
+            ax.errorbar(amounts, effect, [effect - lower, upper - effect], fmt="o", color=colour)
+        ax.fill_between(amounts, lower, upper, color=colour, alpha=0.2, linewidth=0)
+    ax.set(xlabel="amount moved", ylabel="change in the linear predictor")
+    if isinstance(moves, dict):
+        side_legend(ax, lines, [text(name) for name in moves])
+    return ax

@@ -1,0 +1,87 @@
+"""Figures for regressions whose response is a composition."""
+
+from collections.abc import Hashable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+
+from .. import ICEResult, TuningResult, closure
+from .._inputs import read_count
+from .._logratio import find_part
+from .._rowwise import read_pair
+from .._typing import Data
+from ._style import axes, colours, dots, part_names, side_legend, text
+
+_MOST_TICKS = 11
+
+
+def ice(
+    result: ICEResult, *, part: Hashable = None, max_curves: int = 30, ax: Axes | None = None
+) -> Axes:
+    """The mean curve of each part, or of one `part`, over faint curves of up to `max_curves` rows."""
+    n_rows, _, n_parts = result.curves.shape
+    columns = getattr(result.mean, "columns", None)
+    names, palette = part_names(columns, n_parts), colours(n_parts)
+    shown = range(n_parts) if part is None else [find_part(part, "part", columns, n_parts)]
+    n_curves = min(n_rows, read_count(max_curves, "max_curves", least=0))
+    order = result.grid.argsort()
+    grid, mean = result.grid[order], np.asarray(result.mean)[order]
+    curves = result.curves[np.linspace(0, n_rows - 1, n_curves).astype(int)][:, order]
+    ax, lines = axes(ax), []
+    for j in shown:
+        ax.plot(grid, curves[:, :, j].T, color=palette[j], alpha=0.15, linewidth=0.6)
+        lines += ax.plot(grid, mean[:, j], color=palette[j], linewidth=2.2, zorder=3)
+    named = not isinstance(result.feature, int)
+    ax.set_xlabel(text(result.feature) if named else f"feature {result.feature}")
+    ax.set_ylabel("predicted share" if n_parts > 1 else "prediction")
+    if n_parts > 1:
+        side_legend(ax, lines, [names[j] for j in shown])
+    return ax
+
+
+def tuning(result: TuningResult, *, ax: Axes | None = None) -> Axes:
+    """A heat map of the scores, with a star on the best cell. Infinite scores are grey."""
+    sizes = getattr(result, f"{result.parameter}_grid")
+    rows, columns = result.alpha_grid.argsort(), sizes.argsort()
+    scores = np.asarray(result.scores)[rows][:, columns]
+    ax = axes(ax)
+    ax.set_facecolor("0.85")
+    # Most of the colours go to the scores near the best.
+    norm = PowerNorm(0.5)
+    image = ax.imshow(np.ma.masked_invalid(scores), origin="lower", aspect="auto", norm=norm)
+    ax.figure.colorbar(image, ax=ax, label=f"mean {result.loss.upper()} divergence")
+    best_row = np.searchsorted(result.alpha_grid[rows], result.alpha)
+    best_column = np.searchsorted(sizes[columns], getattr(result, result.parameter))
+    ax.plot(best_column, best_row, "*", color="white", markeredgecolor="black", markersize=14)
+    for axis, values in ((ax.xaxis, sizes[columns]), (ax.yaxis, result.alpha_grid[rows])):
+        ticks = range(0, len(values), -(-len(values) // _MOST_TICKS))
+        axis.set_ticks(ticks, [f"{float(f'{values[i]:.3g}'):g}" for i in ticks])
+    ax.set(xlabel=result.parameter, ylabel="α")
+    return ax
+
+
+def observed_predicted(y: Data, fitted: Data, *, log: bool = False, ax: Axes | None = None) -> Axes:
+    """Predicted against observed shares, in a colour for each part.
+
+    `log=True` spreads out small parts. Its axes turn linear below the least positive share, so that
+    zeros stay in view.
+    """
+    tables = read_pair(y, fitted, ("y", "fitted"), True, None)
+    observed, predicted = (closure(table.values) for table in tables)
+    n_parts = observed.shape[1]
+    ax = axes(ax)
+    clouds = [
+        ax.scatter(observed[:, j], predicted[:, j], color=colour, **dots(observed.size))
+        for j, colour in enumerate(colours(n_parts))
+    ]
+    both = np.concatenate([observed, predicted])
+    if log:
+        least = 10 ** np.floor(np.log10(both[both > 0].min()))
+        ax.set_xscale("symlog", linthresh=least)
+        ax.set_yscale("symlog", linthresh=least)
+    ends = [both.min(), both.max()]
+    ax.plot(ends, ends, color="0.3", linewidth=0.8)
+    ax.set(xlabel="observed share", ylabel="predicted share", box_aspect=1)
+    side_legend(ax, clouds, part_names(tables[0].columns, n_parts))
+    return ax

@@ -1,0 +1,67 @@
+"""What all figures share: axes, names, colours and legends."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+
+_MOST_IN_LEGEND = 40
+_LEGEND_ROWS = 20
+
+
+def axes(ax: Axes | None, **options: Any) -> Any:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # picks a backend, which callers with their own axes may not want
+
+    return pyplot.figure(layout="constrained").add_subplot(**options)
+
+
+def text(name: Hashable) -> str:
+    """Users' names are shown as they are, never read as mathematics."""
+    return str(name).replace("$", r"\$")
+
+
+def part_names(columns: Iterable[Hashable] | None, count: int) -> list[str]:
+    return [f"part {j}" for j in range(count)] if columns is None else [*map(text, columns)]
+
+
+def colours(count: int) -> Any:
+    if count <= 10:
+        return [f"C{j}" for j in range(count)]
+    if count <= 20:
+        return matplotlib.colormaps["tab20"](np.arange(count))
+    # Steps of the golden ratio keep neighbours apart.
+    return matplotlib.colormaps["turbo"](np.arange(count) * 0.618 % 1)
+
+
+def dots(count: int) -> dict[str, Any]:
+    """Scatter options that stay readable, and keep files small, as points multiply."""
+    return {
+        "s": float(np.clip(600 / np.sqrt(count), 3, 24)),
+        "alpha": float(np.clip(25 / np.sqrt(count), 0.25, 0.8)),
+        "linewidths": 0,
+        "rasterized": count > 5000,
+    }
+
+
+def side_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
+    if len(names) > _MOST_IN_LEGEND:
+        return
+    legend = ax.legend(
+        handles,
+        ["-"] * len(names),  # set below, since matplotlib hides labels that start with "_"
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1),
+        frameon=False,
+        fontsize="small",
+        ncols=1 + (len(names) > _LEGEND_ROWS),
+    )
+    for entry, handle, name in zip(legend.get_texts(), legend.legend_handles, names, strict=True):
+        entry.set_text(name)
+        if handle is not None:
+            handle.set_alpha(1)
+        if hasattr(handle, "set_sizes"):
+            handle.set_sizes([30])

@@ -1,0 +1,32 @@
+"""scikit-learn estimators, as thin layers over the functions."""
+
+try:
+    import sklearn  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "codanb.sklearn needs scikit-learn. Install codanb with its extra [sklearn].",
+        name=error.name,
+    ) from error
+
+from ._regressors import (
+    AlphaKernelRegressor,
+    AlphaKNNRegressor,
+    KLRegressor,
+    LogRatioRegressor,
+    js_scorer,
+    kl_scorer,
+)
+from ._transformers import EPCA, CodaPCA, LogRatio, ZeroReplacer
+
+__all__ = [
+    "EPCA",
+    "AlphaKNNRegressor",
+    "AlphaKernelRegressor",
+    "CodaPCA",
+    "KLRegressor",
+    "LogRatio",
+    "LogRatioRegressor",
+    "ZeroReplacer",
+    "js_scorer",
+    "kl_scorer",
+]

@@ -1,0 +1,242 @@
+"""Transformers of compositions."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+import codanb
+
+from .._epca import MAX_ITER, TOL
+from .._inputs import Table, check_parts, read_choice, read_table
+from .._labels import numbered
+from .._logratio import find_part
+from .._typing import Data, Floats
+from .._zeros import SHARE_OF_SMALLEST, read_thresholds
+from ._base import Estimator, labelled, writable
+
+
+class _Transformer(TransformerMixin, Estimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = True
+        return tags
+
+    def _prepare(self, table: Table) -> None:
+        """Learn what `_apply` needs."""
+
+    def _apply(self, x: Data) -> Data:
+        raise NotImplementedError
+
+    def _fit_apply(self, table: Table) -> Data:
+        self._prepare(table)
+        return self._apply(labelled(table))
+
+    def _names_out(self, names_in: Any) -> Any:
+        return names_in
+
+    def fit(self, X: Data, y: Data = None) -> Self:
+        self.fit_transform(X)
+        return self
+
+    def fit_transform(self, X: Data, y: Data = None) -> Floats:
+        with self._reading(X, fitting=True) as table:
+            return writable(self._fit_apply(table))
+
+    def transform(self, X: Data) -> Floats:
+        with self._reading(X) as table:
+            return writable(self._apply(labelled(table)))
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        names_in = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.asarray(self._names_out(names_in), dtype=object)
+
+    def _read_output(self, Z: Data) -> Floats:
+        check_is_fitted(self)
+        names = self.get_feature_names_out().tolist()
+        return read_table(Z, "X", columns=names, n_columns=len(names)).values
+
+
+class LogRatio(_Transformer):
+    """Log-ratio coordinates: `codanb.ilr`, `codanb.clr`, `codanb.alr` or `codanb.alpha_transform`.
+
+    Parameters
+    ----------
+    kind : {"ilr", "clr", "alr", "alpha"}
+    basis : (D - 1, D), optional
+        For "ilr".
+    ref : int or column name
+        For "alr".
+    alpha : float
+        For "alpha", which allows zeros if this is positive.
+
+    Examples
+    --------
+    >>> from codanb.sklearn import LogRatio
+    >>> LogRatio("alr").fit_transform([[1, 2, 8]]).round(3)
+    array([[0.693, 2.079]])
+    """
+
+    def __init__(
+        self,
+        kind: str = "ilr",
+        *,
+        basis: Data = None,
+        ref: Any = 0,
+        alpha: float = 0.5,
+        workers: int | None = None,
+    ) -> None:
+        self.kind = kind
+        self.basis = basis
+        self.ref = ref
+        self.alpha = alpha
+        self.workers = workers
+
+    def _prepare(self, table: Table) -> None:
+        kind = read_choice(self.kind, "kind", ("ilr", "clr", "alr", "alpha"))
+        self._function = "alpha_transform" if kind == "alpha" else kind
+        # Names are resolved now, since later input may be a plain array.
+        self._options: list[Any] = [self.alpha] * (kind == "alpha")
+        if kind == "alr":
+            self._options = [find_part(self.ref, "ref", table.columns, table.n_columns)]
+        elif kind == "ilr" and self.basis is not None:
+            self._options = [np.array(read_table(self.basis, "basis", columns=table.columns).values)]
+
+    def _apply(self, x: Data) -> Data:
+        return getattr(codanb, self._function)(x, *self._options, workers=self.workers)
+
+    def _names_out(self, names_in: Any) -> Any:
+        if self._function == "alr":
+            return np.delete(names_in, self._options[0])
+        return names_in if self._function == "clr" else numbered(self.kind, len(names_in) - 1)
+
+    def inverse_transform(self, X: Data) -> Floats:
+        """Closed compositions."""
+        coordinates = self._read_output(X)
+        inverse = getattr(codanb, f"{self._function}_inv")
+        return inverse(coordinates, *self._options, workers=self.workers)
+
+
+class ZeroReplacer(_Transformer):
+    """`codanb.replace_zeros`.
+
+    Parameters
+    ----------
+    delta : float or (D,), optional
+        In the units of the parts. By default, 0.65 of each part's least positive training value.
+    method : {"multiplicative", "simple"}
+
+    Attributes
+    ----------
+    delta_ : (D,) array
+
+    Examples
+    --------
+    >>> from codanb.sklearn import ZeroReplacer
+    >>> ZeroReplacer().fit([[0, 100], [2, 98]]).transform([[0, 100]])
+    array([[ 1.3, 98.7]])
+    """
+
+    def __init__(
+        self, delta: Data = None, *, method: str = "multiplicative", workers: int | None = None
+    ) -> None:
+        self.delta = delta
+        self.method = method
+        self.workers = workers
+
+    def _prepare(self, table: Table) -> None:
+        if self.delta is None:
+            check_parts(table, zeros=True, workers=self.workers)
+            values = table.whole()
+            least = values.min(axis=0, where=values > 0, initial=np.inf)
+            # A training fold may hold no value of a rare part.
+            self.delta_ = SHARE_OF_SMALLEST * np.where(least < np.inf, least, least.min())
+            return
+        given = read_thresholds(self.delta, "delta", table)
+        if given.n_rows > 1:
+            raise ValueError("delta has one value a cell, which new rows lack. Pass one a part.")
+        self.delta_ = given.whole()[0].copy()
+
+    def _apply(self, x: Data) -> Data:
+        return codanb.replace_zeros(x, self.delta_, method=self.method, workers=self.workers)
+
+
+class _Reducer(_Transformer):
+    _method: str
+
+    def __init__(
+        self, n_components: int | float = 0.95, *, center: bool = True, workers: int | None = None
+    ) -> None:
+        self.n_components = n_components
+        self.center = center
+        self.workers = workers
+
+    def _fit_apply(self, table: Table) -> Data:
+        fit = getattr(codanb, self._method)(labelled(table), **self.get_params())
+        self.reduction_: codanb.Reduction = fit
+        self.components_ = np.array(fit.loadings)
+        self.center_ = np.array(fit.center)
+        self.explained_ratio_ = np.array(fit.explained_ratio)
+        self.n_components_ = len(self.components_)
+        self.n_iter_ = max(1, fit.n_iter)
+        return np.array(fit.scores)
+
+    def _apply(self, x: Data) -> Data:
+        return self.reduction_.transform(x, workers=self.workers)
+
+    def _names_out(self, names_in: Any) -> Any:
+        return numbered("PC", self.n_components_)
+
+    def inverse_transform(self, X: Data) -> Floats:
+        """Closed compositions."""
+        scores = self._read_output(X)
+        return self.reduction_.inverse_transform(scores, workers=self.workers)
+
+
+class CodaPCA(_Reducer):
+    """`codanb.pca`.
+
+    Attributes
+    ----------
+    reduction_ : Reduction
+    components_, center_, explained_ratio_ : arrays
+        Its loadings, centre and explained ratios.
+    n_components_ : int
+
+    Examples
+    --------
+    >>> from codanb.sklearn import CodaPCA
+    >>> CodaPCA(1).fit_transform([[1, 2, 7], [2, 2, 6], [5, 3, 2]]).shape
+    (3, 1)
+    """
+
+    _method = "pca"
+
+
+class EPCA(_Reducer):
+    """`codanb.epca`, with the attributes of `CodaPCA`.
+
+    Examples
+    --------
+    >>> from codanb.sklearn import EPCA
+    >>> EPCA(1).fit([[1, 2, 7], [2, 2, 6], [5, 3, 2]]).reduction_.converged
+    True
+    """
+
+    _method = "epca"
+
+    def __init__(
+        self,
+        n_components: int | float = 0.95,
+        *,
+        center: bool = True,
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        super().__init__(n_components, center=center, workers=workers)
+        self.max_iter = max_iter
+        self.tol = tol
+        self.progress = progress

@@ -1,0 +1,150 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone, is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils import estimator_checks
+
+import codanb as cb
+from codanb import sklearn as adapters
+
+TRANSFORMERS = [
+    *(adapters.LogRatio(kind) for kind in ("ilr", "clr", "alr", "alpha")),
+    adapters.ZeroReplacer(),
+    adapters.CodaPCA(),
+    adapters.EPCA(),
+]
+REGRESSORS = [
+    adapters.AlphaKNNRegressor(),
+    adapters.AlphaKernelRegressor(),
+    adapters.KLRegressor(),
+    adapters.LogRatioRegressor(),
+]
+
+
+def checks_that_cannot_apply(estimator):
+    """These make their own data, which are not compositions."""
+    return {}
+
+
+@pytest.fixture
+def compositional_check_data(monkeypatch):
+    """scikit-learn's tags can ask for X >= 0 and y > 0, but not for X > 0, or two columns of y."""
+    adapt_x, adapt_y = (getattr(estimator_checks, f"_enforce_estimator_tags_{v}") for v in "Xy")
+
+    def positive_x(estimator, X, *args, **kwargs):
+        X = adapt_x(estimator, X, *args, **kwargs)
+        return X if is_regressor(estimator) else X + 1
+
+    def two_part_y(estimator, y):
+        y = adapt_y(estimator, y)
+        return np.hstack([y, np.ones_like(y)]) if is_regressor(estimator) else y
+
+    monkeypatch.setattr(estimator_checks, "_enforce_estimator_tags_X", positive_x)
+    monkeypatch.setattr(estimator_checks, "_enforce_estimator_tags_y", two_part_y)
+
+
+@estimator_checks.parametrize_with_checks(
+    TRANSFORMERS + REGRESSORS, expected_failed_checks=checks_that_cannot_apply
+)
+def test_estimator_checks(estimator, check, compositional_check_data):
+    check(estimator)
+
+
+@pytest.mark.parametrize("transformer", TRANSFORMERS, ids=repr)
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_global_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_get_feature_names_out_error",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_output_checks(transformer, check, compositional_check_data):
+    getattr(estimator_checks, check)(type(transformer).__name__, transformer)
+
+
+@pytest.fixture
+def frames(rng):
+    x = pd.DataFrame(rng.normal(size=(80, 2)), columns=["u", "v"], index=range(100, 180))
+    return x, pd.DataFrame(rng.gamma(3, size=(80, 4)), columns=[*"abcd"], index=x.index)
+
+
+@pytest.mark.parametrize(
+    ("transformer", "function"),
+    [
+        (adapters.LogRatio(), cb.ilr),
+        (adapters.LogRatio(basis=cb.pivot_basis(4)), lambda y: cb.ilr(y, cb.pivot_basis(4))),
+        (adapters.LogRatio("alr", ref="c"), lambda y: cb.alr(y, "c")),
+        (adapters.LogRatio("clr"), cb.clr),
+        (adapters.LogRatio("alpha", alpha=0.3), lambda y: cb.alpha_transform(y, 0.3)),
+        (adapters.CodaPCA(3), lambda y: cb.pca(y, 3).scores),
+        (adapters.EPCA(3), lambda y: cb.epca(y, 3).scores),
+    ],
+)
+def test_transformers_equal_the_functions(transformer, function, frames):
+    _, y = frames
+    fitted = clone(transformer).set_output(transform="pandas").fit(y)
+    ours = pickle.loads(pickle.dumps(fitted)).transform(y[[*"dbca"]])
+    pd.testing.assert_frame_equal(ours, function(y), check_column_type=False)
+    assert_allclose(fitted.inverse_transform(ours.iloc[:, ::-1]), cb.closure(y), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("regressor", "function"),
+    [
+        (REGRESSORS[0], lambda x, y: cb.alpha_knn(x, y, x)),
+        (REGRESSORS[1], lambda x, y: cb.alpha_kernel(x, y, x, h=1)),
+        (REGRESSORS[2], lambda x, y: cb.kl_regression(x, y).predict(x)),
+        (REGRESSORS[3], lambda x, y: cb.logratio_regression(x, y).predict(x)),
+    ],
+)
+def test_regressors_equal_the_functions(regressor, function, frames):
+    x, y = frames
+    fitted, expected = clone(regressor).fit(x, y), function(x, y)
+    assert_allclose(fitted.predict(x[["v", "u"]]), expected)
+    score = -cb.kl_divergence(y, expected).mean()
+    assert fitted.score(x, y[[*"dcba"]]) == pytest.approx(score)
+    assert adapters.kl_scorer(fitted, x, y) == pytest.approx(score)
+    with pytest.raises(ValueError, match="different indexes"):
+        clone(regressor).fit(x, y[::-1])
+
+
+def test_grid_search_in_two_processes_equals_tuning(frames):
+    folds = np.arange(80) % 4
+    grid = {"alpha": [0, 1], "k": [2, 9, 30]}
+    search = GridSearchCV(
+        REGRESSORS[0], grid, scoring=adapters.kl_scorer, cv=PredefinedSplit(folds), n_jobs=2
+    ).fit(*frames)
+    tuned = cb.tune_alpha_knn(*frames, folds=folds, **grid)
+    assert_allclose(-search.cv_results_["mean_test_score"], np.ravel(tuned.scores))
+
+
+def test_column_transformer_in_a_pipeline(frames):
+    x, y = frames
+    table = pd.concat([x, y.mask(y < 1, 0)], axis=1).assign(kind=["p", "q"] * 40)
+    parts = make_pipeline(adapters.ZeroReplacer(0.01), adapters.LogRatio(), StandardScaler(copy=False))
+    columns = ColumnTransformer([("parts", parts, [*"abcd"]), ("kind", OneHotEncoder(), ["kind"])])
+    target = cb.clr(cb.replace_zeros(table[[*"abcd"]], 0.01))["a"]
+    model = make_pipeline(columns, LinearRegression()).fit(table, target)
+    assert_allclose(model.predict(table), target, atol=1e-10)
+    assert list(columns.get_feature_names_out()[:3]) == [f"parts__ilr{i}" for i in (1, 2, 3)]
+
+
+def test_errors_name_the_cell(frames):
+    _, y = frames
+    y.loc[103, "b"] = 0
+    with pytest.raises(ValueError, match=r"zero at row 3 \(index 103\), column 'b'"):
+        adapters.LogRatio().fit(y)
