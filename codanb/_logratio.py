@@ -61,7 +61,9 @@ def _step(n_parts: int, basis: Floats | None) -> int:
     return rows_per_task(n_parts) if basis is None else max(256, rows_per_task(n_parts))
 
 
-def find_part(ref: Hashable, name: str, columns: Sequence[Hashable] | None, n_parts: int, kind: str = "part") -> int:
+def find_part(
+    ref: Hashable, name: str, columns: Sequence[Hashable] | None, n_parts: int, kind: str = "part"
+) -> int:
     """The position of a part that is given by position or by name. Integers are positions."""
     if isinstance(ref, int | Integral):
         if not -n_parts <= int(ref) < n_parts:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import Table, check_same_rows, read_parts
+from ._inputs import Table, check_same_rows, read_parts, read_table
 from ._kernels.scan import first_nan_row
 from ._parallel import map_ranges, rows_per_task
 from ._typing import Data, Floats
@@ -53,6 +53,12 @@ def read_pair(
         n_columns=first.n_columns,
         workers=workers,
     )
+    if hasattr(y, "columns") and len(given := read_table(y[:1], names[1]).columns) > first.n_columns:
+        extra = [name for name in given if name not in first.columns]
+        raise ValueError(
+            f"{names[1]} has the part(s) {extra!r:.200}, which {names[0]} lacks. Pass the same "
+            "parts in both."
+        )
     try:
         shape = np.broadcast_shapes(first.shape, second.shape)
     except ValueError:

@@ -68,7 +68,10 @@ def evaluate(
 def compare_models(mines: pd.DataFrame) -> pd.DataFrame:
     rows, start = {}, time.perf_counter()
     for name, parts, options in paper_models(mines):
-        rows[name] = {**evaluate(mines, parts, **options)[1], "seconds": time.perf_counter() - start}
+        rows[name] = {
+            **evaluate(mines, parts, **options)[1],
+            "seconds": time.perf_counter() - start,
+        }
         start = time.perf_counter()
     return pd.DataFrame(rows).T
 
@@ -101,28 +104,36 @@ class _CompileNotice(event.Listener):
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m codanb.demo", description=__doc__)
     parser.add_argument("mines_csv", nargs="?", metavar="MINES_CSV", help="default: simulated data")
-    parser.add_argument("--rows", type=int, default=10**7, help="for the alpha-kNN grid (10,000,000)")
+    parser.add_argument(
+        "--rows", type=int, default=10**7, help="for the alpha-kNN grid (10,000,000)"
+    )
     options = parser.parse_args(arguments)
     if options.rows < 100:
         parser.error("--rows must be at least 100, the largest k")
 
     with event.install_listener("numba:compile", _CompileNotice()):
         try:
-            mines = make_mines(50_000) if options.mines_csv is None else read_mines(options.mines_csv)
+            mines = (
+                make_mines(50_000) if options.mines_csv is None else read_mines(options.mines_csv)
+            )
             compare_models(make_mines(5000))  # so that no time below includes compilation
             time_grid(100)
             table = compare_models(mines)
         except (OSError, ValueError) as error:
             sys.exit(f"Cannot use {options.mines_csv}: {error}")
         source = options.mines_csv or "simulated data (pass MINES_CSV for the real data)"
-        print(f"Gan and Valdez: negative binomial models of injuries\n{len(mines):,} rows of {source}")
+        print(
+            f"Gan and Valdez: negative binomial models of injuries\n{len(mines):,} rows of {source}"
+        )
         print(f"In sample: before {mines['YEAR'].max():g}. Out of sample: that year.\n")
         print(show(table.drop(columns="log-likelihood out")), flush=True)
 
         print("\nTsagris, Stewart and Alenazi: the alpha-kNN grid")
         print(f"{options.rows:,} simulated rows, alpha = 0, 0.1, ..., 1, k = 2 to 100", flush=True)
         shape, seconds = time_grid(options.rows)
-        print("{} alphas x {} k x {:,} queries x {} parts in".format(*shape), f"{seconds:.3f} seconds")
+        print(
+            "{} alphas x {} k x {:,} queries x {} parts in".format(*shape), f"{seconds:.3f} seconds"
+        )
 
 
 if __name__ == "__main__":

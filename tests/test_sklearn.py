@@ -30,8 +30,9 @@ REGRESSORS = [
 
 
 def checks_that_cannot_apply(estimator):
-    """These make their own data, which are not compositions."""
-    return {}
+    if not is_regressor(estimator):
+        return {}
+    return {"check_regressor_multioutput": "its y has negative values, so it is no composition"}
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def compositional_check_data(monkeypatch):
         return X if is_regressor(estimator) else X + 1
 
     def two_part_y(estimator, y):
-        y = adapt_y(estimator, y)
+        y = adapt_y(estimator, np.array(y[:, 0]) if np.ndim(y) == 2 else y)  # some adapt twice
         return np.hstack([y, np.ones_like(y)]) if is_regressor(estimator) else y
 
     monkeypatch.setattr(estimator_checks, "_enforce_estimator_tags_X", positive_x)
@@ -135,7 +136,9 @@ def test_grid_search_in_two_processes_equals_tuning(frames):
 def test_column_transformer_in_a_pipeline(frames):
     x, y = frames
     table = pd.concat([x, y.mask(y < 1, 0)], axis=1).assign(kind=["p", "q"] * 40)
-    parts = make_pipeline(adapters.ZeroReplacer(0.01), adapters.LogRatio(), StandardScaler(copy=False))
+    parts = make_pipeline(
+        adapters.ZeroReplacer(0.01), adapters.LogRatio(), StandardScaler(copy=False)
+    )
     columns = ColumnTransformer([("parts", parts, [*"abcd"]), ("kind", OneHotEncoder(), ["kind"])])
     target = cb.clr(cb.replace_zeros(table[[*"abcd"]], 0.01))["a"]
     model = make_pipeline(columns, LinearRegression()).fit(table, target)

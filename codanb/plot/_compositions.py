@@ -27,7 +27,9 @@ def _triangle(parts: Table, ax: Axes | None, colour: str) -> Axes:
     return triangle
 
 
-def ternary(y: Data, fitted: Data = None, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+def ternary(
+    y: Data, fitted: Data = None, *, label: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Three-part compositions `y` in a triangle, with a curve through the rows of `fitted`.
 
     Order `fitted` along its predictor. `label` names the curve in a legend. An `ax` of your own

@@ -55,9 +55,11 @@ def biplot(
         x, y = tips[j]
         arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", (x, y), (0, 0), arrowprops=arrow)
-        sides = {"ha": "left" if x > 0 else "right", "va": "bottom" if y > 0 else "top"}
-        ax.text(x, y, names[j], fontdict=sides, color="C3", fontsize="small")
-    ax.update_datalim(1.25 * tips)
+        # Names continue their arrows, so that those of arrows close together do not cross.
+        angle = np.degrees(np.arctan2(y, x)) + 180 * (x < 0)
+        place = {"ha": "right" if x < 0 else "left", "va": "center", "rotation": angle}
+        ax.text(x, y, names[j], place, rotation_mode="anchor", color="C3", fontsize="small")
+    ax.update_datalim(1.35 * tips)
     ax.set_aspect("equal", adjustable="datalim")
     ax.autoscale_view()
     ratios = np.asarray(fit.explained_ratio)
@@ -92,6 +94,7 @@ def part_effects(effects: Data, *, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     ax.axvline(0, color="0.3", linewidth=0.8)
     ax.errorbar(coef, rows, xerr=[coef - lower, upper - coef], fmt="o", capsize=3)
+    ax.locator_params("x", nbins=6)
     ax.set_yticks(rows, part_names(table.index, len(rows)))
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel="coefficient of log(part)")
     return ax

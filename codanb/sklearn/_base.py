@@ -68,5 +68,3 @@ def writable(result: Data) -> Floats:
     values = np.asarray(result)
     values.setflags(write=True)
     return values
-
-

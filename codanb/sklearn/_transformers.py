@@ -101,7 +101,9 @@ class LogRatio(_Transformer):
         if kind == "alr":
             self._options = [find_part(self.ref, "ref", table.columns, table.n_columns)]
         elif kind == "ilr" and self.basis is not None:
-            self._options = [np.array(read_table(self.basis, "basis", columns=table.columns).values)]
+            self._options = [
+                np.array(read_table(self.basis, "basis", columns=table.columns).values)
+            ]
 
     def _apply(self, x: Data) -> Data:
         return getattr(codanb, self._function)(x, *self._options, workers=self.workers)
