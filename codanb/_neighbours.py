@@ -131,8 +131,8 @@ def visit_neighbours(
         else:
             best = Best(carried.distances[start:stop], carried.ids[start:stop])
         rows = queries.rows(start, stop)
-        for search in searches:
-            search(rows, metric, best)
+        # Through the runner, which looks for Ctrl-C between shards.
+        run(lambda search: search(rows, metric, best), searches, 1, lambda _: None)
         return best
 
     def finish(span: tuple[int, int]) -> Result:

@@ -6,16 +6,16 @@ workers, and partial results merge in order, so results are the same to the last
 """
 
 import math
-import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numba
+
+from ._blas import blas_is_held, serial_blas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -102,9 +102,13 @@ def run(
             except Exception as error:
                 errors[position] = error
 
+    def assist(hold_blas: bool) -> None:
+        with serial_blas() if hold_blas else nullcontext():
+            work()
+
     with ThreadPoolExecutor(n_threads - 1, thread_name_prefix="codanb") as pool:
         try:
-            helpers = [pool.submit(work) for _ in range(n_threads - 1)]
+            helpers = [pool.submit(assist, blas_is_held()) for _ in range(n_threads - 1)]
             work()
             for helper in helpers:
                 helper.result()
@@ -137,49 +141,3 @@ def sum_ranges(
 
     run(lambda span: task(*span), row_ranges(n_rows, step), workers, add)
     return tuple(totals)
-
-
-@cache
-def _blas_libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-class _BlasLimit:
-    """The limit is process-wide, so overlapping calls share it and the last one lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.limiter: Any = None
-
-
-def _reset_after_fork() -> None:
-    global _blas_limit
-    if _blas_limit.holders:
-        _blas_limit.limiter.restore_original_limits()
-    _blas_limit = _BlasLimit()
-
-
-_blas_limit = _BlasLimit()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, so that it neither competes with ours nor changes the rounding."""
-    limit = _blas_limit
-    with limit.lock:
-        if not limit.holders:
-            limit.limiter = _blas_libraries().limit(limits=1)
-        limit.holders += 1
-    try:
-        yield
-    finally:
-        with limit.lock:
-            limit.holders -= 1
-            if not limit.holders:
-                limit.limiter.restore_original_limits()

@@ -53,7 +53,10 @@ def read_pair(
         n_columns=first.n_columns,
         workers=workers,
     )
-    if hasattr(y, "columns") and len(given := read_table(y[:1], names[1]).columns) > first.n_columns:
+    if (
+        hasattr(y, "columns")
+        and len(given := read_table(y[:1], names[1]).columns) > first.n_columns
+    ):
         extra = [name for name in given if name not in first.columns]
         raise ValueError(
             f"{names[1]} has the part(s) {extra!r:.200}, which {names[0]} lacks. Pass the same "

@@ -157,7 +157,9 @@ def test_parts_are_matched_by_name(frame):
     pd.testing.assert_frame_equal(cb.ilr_inv(cb.ilr(shuffled, basis), basis), cb.closure(frame))
     assert_allclose(cb.kl_divergence(frame, shuffled), 0, atol=1e-15)
     assert cb.aitchison_distance(frame, shuffled.loc["w"]).idxmin() == "w"
-    assert cb.variation_matrix(frame).loc["a", "c"] == pytest.approx(np.log(frame.a / frame.c).var())
+    assert cb.variation_matrix(frame).loc["a", "c"] == pytest.approx(
+        np.log(frame.a / frame.c).var()
+    )
 
 
 @pytest.mark.parametrize(
@@ -179,7 +181,7 @@ def test_parts_are_matched_by_name(frame):
         (lambda x: cb.perturb([1, 0], [0, 1]), "no positive part in common"),
         (lambda x: cb.perturb(x, x.to_numpy()[:2]), r"shape \(5, 4\) but y has shape \(2, 4\)"),
         (lambda x: cb.kl_divergence(x, x[::-1]), "different indexes"),
-        (lambda x: cb.kl_divergence(x[[*"abc"]], x), "fitted has the part.* 'd'"),
+        (lambda x: cb.kl_divergence(x[[*"abc"]], x), "fitted has the part.*'d'"),
         (lambda x: cb.power([0, 1], -1), "only with a > 0"),
         (lambda x: cb.clr_inv([[0, 1], [np.nan, 0]]), "missing value .* row 1, column 0"),
         (lambda x: cb.ilr_inv([[0, np.inf]]), "infinite value at row 0, column 1"),

@@ -25,7 +25,10 @@ def test_other_columns_reach_predict_as_they_are(library):
 
 
 def test_labels_and_default_grid(rng):
-    x, y = pd.Series(rng.random(80), name="depth"), pd.DataFrame(rng.random((80, 2)), columns=[*"ab"])
+    x, y = (
+        pd.Series(rng.random(80), name="depth"),
+        pd.DataFrame(rng.random((80, 2)), columns=[*"ab"]),
+    )
     mean = cb.ice(cb.kl_regression(x, y).predict, x, "depth").mean
     assert mean.index.name == "depth" and list(mean.columns) == ["a", "b"]
     assert_allclose(mean.index, np.linspace(x.min(), x.max(), 50))

@@ -6,9 +6,11 @@ import threading
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import codanb as cb
 from codanb import _parallel, _progress
+from codanb._blas import serial_blas
 
 
 def test_results_are_collected_in_order_though_tasks_finish_out_of_it():
@@ -78,3 +80,29 @@ def test_progress(name, stream, delay, progress, shown, rng, monkeypatch):
     monkeypatch.setattr(_progress, "DELAY_SECONDS", delay)
     LONG_WORK[name](rng.random(50), 1 + rng.random((50, 4)), progress=progress)
     assert (name in sys.stderr.getvalue().lower()) == shown
+
+
+def blas_threads():
+    return {
+        lib["num_threads"] for lib in threadpoolctl.threadpool_info() if lib["user_api"] == "blas"
+    }
+
+
+def test_blas_is_held_until_the_last_caller_leaves():
+    entered, may_leave, seen = threading.Event(), threading.Event(), []
+
+    def other_caller():
+        with serial_blas():
+            entered.set()
+            may_leave.wait(60)
+            seen.append(blas_threads())
+
+    with serial_blas():
+        pass  # loads the libraries
+    before, other = blas_threads(), threading.Thread(target=other_caller)
+    with serial_blas():
+        other.start()
+        entered.wait(60)
+    may_leave.set()
+    other.join()
+    assert seen == [{1}] and blas_threads() == before

@@ -57,7 +57,9 @@ def test_names_stay_text(name):
 
 
 def test_bars_are_closed_rows():
-    heights = [[bar.get_height() for bar in layer] for layer in plot.bars(Y[:4], ax=new_axes()).containers]
+    heights = [
+        [bar.get_height() for bar in layer] for layer in plot.bars(Y[:4], ax=new_axes()).containers
+    ]
     assert_allclose(np.transpose(heights), cb.closure(Y[:4]))
 
 

@@ -93,7 +93,9 @@ def test_imputation_respects_limits_units_and_order(seed, n_rows, n_parts):
     assert (ours > 0).all() and (ours < limits)[hidden].all()
     units = 10.0 ** rng.integers(-200, 200, (n_rows, 1))
     assert_allclose(cb.impute_below_limit(x * units, limits * units) / units, ours, rtol=1e-9)
-    assert_allclose(cb.impute_below_limit(x[::-1, ::-1], limits[::-1, ::-1])[::-1, ::-1], ours, rtol=1e-4)
+    assert_allclose(
+        cb.impute_below_limit(x[::-1, ::-1], limits[::-1, ::-1])[::-1, ::-1], ours, rtol=1e-4
+    )
 
 
 def test_workers_do_not_change_a_bit(rng):
@@ -104,7 +106,11 @@ def test_workers_do_not_change_a_bit(rng):
 
 def test_la_paloma(data):
     x, limits = data("la_paloma"), data("la_paloma_limits").set_index("part")["limit"]
-    assert_allclose(cb.impute_below_limit(x * 1e-9, limits * 1e-9), 1e-9 * cb.impute_below_limit(x, limits), rtol=1e-10)
+    assert_allclose(
+        cb.impute_below_limit(x * 1e-9, limits * 1e-9),
+        1e-9 * cb.impute_below_limit(x, limits),
+        rtol=1e-10,
+    )
     with pytest.warns(cb.ConvergenceWarning, match="did not converge in 2 iterations"):
         cb.impute_below_limit(x, limits, max_iter=2)
 
