@@ -76,15 +76,17 @@ class CountModel:
         mean = conform(np.exp(self.linear_predictor(coef)))
         return self._sums(mean, coef, dispersion).hessian[:-1, :-1]
 
-    def fit_poisson(self) -> Minimum:
-        y, top = self.counts.y, self.offset.max()
-        start = np.zeros(self.design.n_terms)
-        start[0] = np.log(y.sum() / np.exp(self.offset - top).sum()) - top
+    def _constant_rate(self) -> Floats:
+        coef, top = np.zeros(self.design.n_terms), self.offset.max()
+        coef[0] = np.log(self.counts.y.sum() / np.exp(self.offset - top).sum()) - top
+        return coef
 
+    def fit_poisson(self) -> Minimum:
         def watch(step: Floats) -> None:
             reject_separation(self.design, self.y, step[None])
 
-        return minimise(self.expand_poisson, start, self.loss_scale, None if y.all() else watch)
+        start, has_zeros = self._constant_rate(), not self.counts.y.all()
+        return minimise(self.expand_poisson, start, self.loss_scale, watch if has_zeros else None)
 
     def fit_negbin(self) -> tuple[Minimum, float]:
         """The coefficients' fit and the dispersion, which is 0 if the Poisson fits best."""
@@ -92,9 +94,8 @@ class CountModel:
         y, eta = self.counts.y, self.linear_predictor(poisson.point)
         mean = np.exp(eta)
         excess, size = np.square(y - mean).sum() - y.sum(), mean @ mean
-        rises = excess > _LEAST_Z_SCORE * np.sqrt(
-            2 * size
-        )  # the likelihood, as dispersion leaves 0
+        # Whether the likelihood rises as the dispersion leaves 0.
+        rises = excess > _LEAST_Z_SCORE * np.sqrt(2 * size)
 
         # One large count that is fitted exactly makes a peak at 0 that hides a higher one, so look
         # along the whole range.
@@ -107,7 +108,11 @@ class CountModel:
         dispersion = grid[falls[losses[falls].argmin()]] if len(falls) else excess / size
 
         start = np.append(poisson.point, np.log(dispersion))
-        point, expansion, converged, n_iter = minimise(self.expand_negbin, start, self.loss_scale)
+        found = minimise(self.expand_negbin, start, self.loss_scale)
+        if rises and not found.converged:  # a few huge counts can make the Poisson fit a wild start
+            start = np.append(self._constant_rate(), 0.0)
+            found = minimise(self.expand_negbin, start, self.loss_scale)
+        point, expansion, converged, n_iter = found
         if not rises and expansion.loss >= losses[0] - 1e-12 * self.loss_scale:
             return poisson, 0.0
         minimum = Minimum(point[:-1], expansion, converged, poisson.n_iter + n_iter)

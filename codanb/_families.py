@@ -83,12 +83,16 @@ class GaussianFamily:
     n_extra_parameters = 1
 
     def check(self, y: Table) -> None:
-        """Any finite number will do."""
+        largest = np.abs(y.whole()).max()
+        if largest and not 1e-100 < largest < 1e100:
+            raise ValueError(
+                f"y reaches a size of {largest:g}, at which its variance cannot be computed. "
+                "Express it in another unit."
+            )
 
     def fit(self, design: Design, y: Table, offset: Floats) -> Estimate:
         solution = least_squares(design, y, of_log_ratios=False)
-        if solution is None:
-            raise ValueError("y is too large for its variance to be held. Divide it by a constant.")
+        assert solution is not None  # y has been checked
         coef, squares, root = solution
         variance = float(squares[0]) / (y.n_rows - design.n_terms)
         return Estimate(coef[0], root * np.sqrt(variance), variance)
@@ -100,7 +104,9 @@ class GaussianFamily:
         self, y: Floats, eta: Floats, dispersion: float, free_share: float, _: int | None
     ) -> float:
         """At the maximum-likelihood variance, which is `free_share` of the unbiased one."""
-        variance = max(dispersion * free_share, np.finfo(np.float64).tiny)
+        variance = dispersion * free_share
+        if not variance:  # an exact fit
+            return np.inf if np.allclose(y, eta, 1e-12, 1e-12 * np.abs(y).max()) else -np.inf
         with np.errstate(over="ignore"):
             misfit = np.square(y - eta).sum() / variance
         return -0.5 * float(misfit + len(y) * np.log(2 * np.pi * variance))
@@ -152,11 +158,12 @@ class StatsmodelsFamily:
         from statsmodels.genmod.generalized_linear_model import GLM
 
         matrix, values = design.matrix(0, y.n_rows), y.whole()[:, 0]
-        start = self._check_separation(design, matrix, y, offset)
+        start, is_finite = self._check_separation(design, matrix, y, offset)
         typical = np.abs(values).mean() or 1.0
         tolerance = 1e-10 * abs(float(typical * self.family.link.deriv(np.array(typical))))
         model = GLM(values, matrix.T, family=self.family, offset=offset, hasconst=True)
-        result = model.fit(start, maxiter=MAX_ITERATIONS, tol=tolerance, tol_criterion="params")
+        with np.errstate(over="ignore"):  # its logistic function overflows to the right limit
+            result = model.fit(start, maxiter=MAX_ITERATIONS, tol=tolerance, tol_criterion="params")
         weights = self.family.weights(result.mu)
         if not (np.isfinite(weights).all() and (self._is("Gaussian") or result.mu.min() >= 0)):
             raise ValueError(
@@ -168,28 +175,32 @@ class StatsmodelsFamily:
         if self._is("Poisson", "NegativeBinomial"):
             dispersion = getattr(self.family, "alpha", 0.0)
         n_iter = result.fit_history["iteration"]
-        return Estimate(result.params, root, float(dispersion), bool(result.converged), n_iter)
+        converged = is_finite and bool(result.converged)
+        return Estimate(result.params, root, float(dispersion), converged, n_iter)
 
     def _check_separation(
         self, design: Design, matrix: Floats, y: Table, offset: Floats
-    ) -> Floats | None:
+    ) -> tuple[Floats | None, bool]:
         """statsmodels reports separated data as converged, so try a logit or Poisson fit first.
 
-        Separation does not depend on the variance. Returns a start, if that fit has the right link.
+        Separation does not depend on the variance. Returns a start, if that fit has the right link,
+        and whether it converged.
         """
         values = y.whole()
         if self.is_binary:
             outcomes = read_table(np.hstack([1 - values, values]), "outcomes")
             outcomes.index = y.index
             loss, minimum = fit_kl(design, outcomes)
-            if type(self.family.link).__name__ == "Logit":
-                return np.diff(loss.coef(minimum.point), axis=0)[0]
-        elif self.has_log_link and values.min() >= 0:
-            return CountModel(design, matrix, y, offset).fit_poisson().point
-        return None
+            logit = np.diff(loss.coef(minimum.point), axis=0)[0]
+            return logit if type(self.family.link).__name__ == "Logit" else None, minimum.converged
+        if self.has_log_link and values.min() >= 0:
+            minimum = CountModel(design, matrix, y, offset).fit_poisson()
+            return minimum.point, minimum.converged
+        return None, True
 
     def mean(self, eta: Floats) -> Floats:
-        return np.asarray(self.family.fitted(eta))
+        with np.errstate(over="ignore" if self.is_binary else None):
+            return np.asarray(self.family.fitted(eta))
 
     def log_likelihood(
         self, y: Floats, eta: Floats, dispersion: float, free_share: float, _: int | None

@@ -1,5 +1,6 @@
 """Minimise the KL divergence from observed compositions to a multinomial logit."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,11 @@ from ._kernels import multinomial
 from ._newton import Expansion, Minimum, inverse_root, minimise
 from ._separation import reject_separation
 from ._typing import Floats, Ints
+
+_SAMPLED_ONE_IN = 32
+_LEAST_SAMPLE = 2000
+_MOST_SAMPLED_CELLS = 1 << 21
+_MOST_PILOT_ITERATIONS = 15  # more are a sign that the sample is nearly separated
 
 
 def reject_absent_parts(parts: Table) -> None:
@@ -65,15 +71,27 @@ def fit_kl(design: Design, y: Table) -> tuple[KLLoss, Minimum]:
     # Against a rare part, all coefficients would be nearly collinear.
     reference = totals.argmax()
     loss = KLLoss(design, observed, np.delete(np.arange(y.n_columns), reference))
-    start = np.zeros(observed.shape)
-    start[:, 0] = np.log(totals) - np.log(totals[reference])
 
     def watch(step: Floats) -> None:
         reject_separation(design, y, loss.coef(step))
 
-    return loss, minimise(
-        loss.expand, start[loss.free].ravel(), y.n_rows, watch if n_zeros else None
-    )
+    return loss, minimise(loss.expand, _start(loss, y), y.n_rows, watch if n_zeros else None)
+
+
+def _start(loss: KLLoss, y: Table) -> Floats:
+    """The fit to a sample of many rows, which spares most passes over all; else constant shares."""
+    totals = np.log(loss.observed[:, 0])
+    constant = np.zeros((len(loss.free), loss.design.n_terms))
+    constant[:, 0] = totals[loss.free] - totals.max()
+    n_sampled = min(y.n_rows // _SAMPLED_ONE_IN, _MOST_SAMPLED_CELLS // constant.size)
+    if n_sampled > max(_LEAST_SAMPLE, 20 * constant.size):
+        rows = np.sort(np.random.default_rng(0).integers(y.n_rows, size=n_sampled))
+        design = replace(loss.design, x=loss.design.x.subset(rows))
+        sample = KLLoss(design, _observed_sums(design, y.subset(rows))[0], loss.free)
+        pilot = minimise(sample.expand, constant.ravel(), n_sampled, None, _MOST_PILOT_ITERATIONS)
+        if pilot.converged:
+            return pilot.point
+    return constant.ravel()
 
 
 def _observed_sums(design: Design, y: Table) -> tuple[Floats, int, int]:

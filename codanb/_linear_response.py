@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ._inputs import (
     Table,
     check_parts,
     check_same_rows,
+    conform,
     read_predictors,
     read_table,
 )
@@ -40,16 +42,32 @@ class LinearResponseResult:
     """
 
     method: str
-    coef: Labelled
-    stderr: Labelled
     n_rows: int
     converged: bool
     n_iter: int
     predictor_names: tuple[Hashable, ...] | None
     part_names: tuple[Hashable, ...] | None
+    _coef: Floats = field(kw_only=True)
+    _stderr: Floats = field(kw_only=True)
+    _is_labelled: bool = field(kw_only=True)
     # Predictions start from the predictors' means, which keeps their digits far from the origin.
     _centre: Floats = field(kw_only=True)
-    _centred_coef: Floats = field(kw_only=True)
+    _intercepts_at_centre: Floats = field(kw_only=True)
+
+    # Frames are built on demand, since they take longer than a small fit.
+    @cached_property
+    def coef(self) -> Labelled:
+        return self._label(self._coef.copy())
+
+    @cached_property
+    def stderr(self) -> Labelled:
+        return self._label(self._stderr.copy())
+
+    def _label(self, values: Floats) -> Labelled:
+        if not self._is_labelled:
+            return values
+        terms = ["intercept", *(self.predictor_names or numbered("x", len(values) - 1))]
+        return label(values, terms, list((self.part_names or range(values.shape[1] + 1))[1:]))
 
     def predict(self, x_new: Data, *, workers: int | None = None) -> Labelled:
         """Closed compositions, (m, D), for the (m, p) predictors `x_new`.
@@ -64,9 +82,9 @@ class LinearResponseResult:
             workers=workers,
         )
         failure = "x_new is so large in {} that the prediction overflows. Check its units."
-        options = (self._centre.copy(), self._centred_coef.copy())  # unpickled may be read-only
-        n_parts = self._centred_coef.shape[1] + 1
-        values = map_rows(predict_compositions, [x], options, n_parts, workers, failure)
+        coef = np.vstack([self._intercepts_at_centre, self._coef[1:]])
+        options = (conform(self._centre), coef)
+        values = map_rows(predict_compositions, [x], options, coef.shape[1] + 1, workers, failure)
         return values if x.index is None else label(values, x.index, self.part_names)
 
     def __repr__(self) -> str:
@@ -93,23 +111,17 @@ def _result(
 ) -> LinearResponseResult:
     x = design.x
     coef, intercepts = to_original_units(fitted, design.whitening)
-    centred = coef.copy()
-    centred[0] = intercepts
-    x_names, y_names = x.names, y.names
-    if x.index is not None or y.index is not None:
-        terms = ["intercept", *(x_names or numbered("x", x.n_columns))]
-        coef = label(coef, terms, range(1, y.n_columns) if y.columns is None else y.columns[1:])
-        stderr = label(stderr, coef.index, coef.columns)
     return LinearResponseResult(
         method,
-        coef,
-        stderr,
         x.n_rows,
         *status,
-        x_names,
-        y_names,
+        x.names,
+        y.names,
+        _coef=coef,
+        _stderr=stderr,
+        _is_labelled=x.index is not None or y.index is not None,
         _centre=design.centre,
-        _centred_coef=centred,
+        _intercepts_at_centre=intercepts,
     )
 
 

@@ -11,11 +11,13 @@ from ._warnings import ConvergenceWarning
 
 MAX_ITERATIONS = 200
 # Designs are orthonormal, so the size of a step is a typical change in the linear predictor.
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-9
 _ROUNDING_TOLERANCE = 1e-6  # for steps that have stopped shrinking
 _LONGEST_FIRST_STEP = 3.0
 _MAX_HALVINGS = 40
 _ORDINARY_ITERATIONS = 8
+_LEAST_PIVOT = 1e-14  # of a Hessian with a unit diagonal; any less is rounding
+_MAX_STALLS = 12  # steps that gain nothing, where the Hessian is singular
 
 
 class Expansion(NamedTuple):
@@ -38,6 +40,7 @@ def minimise(
     start: Floats,
     loss_scale: float,
     watch: Callable[[Floats], None] | None = None,
+    max_iterations: int | None = None,
 ) -> Minimum:
     """Take Newton steps, halving any that raises the loss. Call it inside `serial_blas`.
 
@@ -46,37 +49,38 @@ def minimise(
     of a slow fit, and may raise. `loss_scale` is the size of the terms that the loss sums.
     """
     point, here = start, expand(start)
-    last_size = np.inf
-    for n_iter in range(1, MAX_ITERATIONS + 1):
+    last_size, n_stalls = np.inf, 0
+    for n_iter in range(1, (max_iterations or MAX_ITERATIONS) + 1):
         step, convex = _newton_step(here)
         size = float(np.abs(step).max())
         if convex and (size < _TOLERANCE or last_size <= size < _ROUNDING_TOLERANCE):
             return Minimum(point + step, here, True, n_iter)
-        if not 0 < size < np.inf:
+        if not 0 < size < np.inf or n_stalls == _MAX_STALLS:
             break
         if watch is not None and n_iter > _ORDINARY_ITERATIONS:
             watch(step)
         last_size = size
         step *= min(1.0, max(_LONGEST_FIRST_STEP, float(np.abs(point - start).max())) / size)
-        ceiling = here.loss + 1e-13 * (abs(here.loss) + loss_scale * (1 + np.abs(point).max()))
+        noise = 1e-13 * (abs(here.loss) + loss_scale * (1 + np.abs(point).max()))
         for _ in range(_MAX_HALVINGS):
             there = expand(point + step)
-            if there.loss <= ceiling and np.isfinite(there.hessian).all():
+            if there.loss <= here.loss + noise and np.isfinite(there.hessian).all():
                 break
             step /= 2
         else:
             break
+        n_stalls += not convex and there.loss > here.loss - noise
         point, here = point + step, there
     return Minimum(point, here, False, n_iter)
 
 
 def _newton_step(here: Expansion) -> tuple[Floats, bool]:
-    """The step, and whether the Hessian is positive definite."""
+    """The step, and whether the Hessian is positive definite beyond rounding."""
     from scipy.linalg.lapack import dposv
 
-    _, step, failed = dposv(here.hessian, -here.gradient, lower=True)
+    factor, step, failed = dposv(here.hessian, -here.gradient, lower=True)
     if not failed:
-        return step, True
+        return step, (factor.diagonal() ** 2 > _LEAST_PIVOT * here.hessian.diagonal()).all()
     root = inverse_root(here.hessian)
     return -root.T @ (root @ here.gradient), False
 

@@ -203,6 +203,15 @@ def test_one_large_exact_count_does_not_hide_overdispersion(rng):
     assert fit.dispersion == pytest.approx(rest.dispersion, rel=0.1)
 
 
+def test_a_few_huge_counts_do_not_derail_the_fit():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        parts, size = rng.dirichlet([1, 1], 300), rng.lognormal(0, 3, (300, 2))
+        mean = np.exp(np.minimum(5 + 8 * size @ rng.normal(size=2) / size.std(), 18))
+        y = rng.poisson(mean * rng.gamma(0.05, 20, 300))
+        assert cb.glm(parts, y, family="negbin", covariates=size).converged
+
+
 def test_barely_overdispersed_counts_converge(rng):
     parts, y = rng.dirichlet([2, 2, 2], 400), rng.poisson(50, 400)
     noise = rng.normal(size=400)
@@ -326,6 +335,7 @@ def other(name, **columns):
         (lambda s: {"family": "gaussian"}, "exposure needs a log link"),
         (lambda s: {"family": "binomial", "exposure": None}, "other than 0 or 1"),
         (lambda s: {"family": sm.families.Gamma(Log())}, "not positive"),
+        (lambda s: {"family": "gaussian", "exposure": None, "y": s["y"] * 1e-200}, "another unit"),
         (lambda s: {"family": sm.families.Gamma}, "family must be"),
         (lambda s: {"coords": "clr"}, "coords must be"),
         (lambda s: {"coords": "pca"}, "needs n_components"),

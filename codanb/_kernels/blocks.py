@@ -99,7 +99,7 @@ def add_lower_products(a: Floats, b: Floats, out: Floats) -> None:
     _add_tiles(a, b, out, np.bool_(True))
 
 
-@kernel
+@kernel(math="sums")
 def inverse_cholesky(matrix: Floats, least_pivots: Floats) -> tuple[Floats, int]:
     """Lower triangular W with `W @ matrix @ W.T` the identity, and -1.
 
