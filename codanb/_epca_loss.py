@@ -23,7 +23,7 @@ _HOPELESS_LOSS = 1e100
 
 def check_size(n_rows: int, n_parts: int, n_components: int) -> None:
     pairs = (n_components + 1) ** 2
-    cells = (n_rows + LANES) * (7 * n_parts + pairs // 2) + 4 * pairs * n_parts
+    cells = (n_rows + LANES) * (7 * n_parts + pairs // 2 + 4 * n_components) + 4 * pairs * n_parts
     check_fits_in_memory((cells,), "EPCA's working memory", "Use fewer components or rows.")
 
 

@@ -15,7 +15,7 @@ def clr(x):
     return logs - logs.mean(axis=1, keepdims=True)
 
 
-def epca_by_lbfgs(x, k, max_iter, blas_threads=None):
+def epca_by_lbfgs(x, k, max_iter):
     """The loss that L-BFGS reaches over all unknowns, from clr-PCA, with zero-sum loadings."""
     from scipy.optimize import minimize
     from threadpoolctl import threadpool_limits
@@ -36,7 +36,8 @@ def epca_by_lbfgs(x, k, max_iter, blas_threads=None):
         gradient = np.concatenate([(residual @ basis[:k].T).ravel(), in_basis.ravel()])
         return loss / n_rows, gradient / n_rows
 
-    with threadpool_limits(blas_threads), np.errstate(all="ignore"):
+    # With more threads, NumPy's and SciPy's copies of BLAS compete, which makes this slower.
+    with threadpool_limits(1), np.errstate(all="ignore"):
         mean = c.mean(axis=0)
         loadings = np.linalg.svd(c - mean, full_matrices=False)[2][:k]
         start = np.concatenate([((c - mean) @ loadings.T).ravel(), loadings.ravel(), mean])
@@ -76,10 +77,7 @@ def against_evaluations(name, x):
 
 
 def against_lbfgs(name, x, k, target):
-    baselines = {
-        "SciPy L-BFGS": partial(epca_by_lbfgs, x, k, 5000),
-        "SciPy L-BFGS, one BLAS thread": partial(epca_by_lbfgs, x, k, 5000, 1),
-    }
+    baselines = {"SciPy L-BFGS": partial(epca_by_lbfgs, x, k, 5000)}
     work = f"epca, {name}, k = {k}{', DataFrame' * hasattr(x, 'columns')}"
     return Case(work, partial(cb.epca, x, k), baselines, target, no_higher)
 
