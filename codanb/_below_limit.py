@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def impute_below_limit(
     limits : float, (D,) or (n, D)
         In the units of `x`. A limit is read only where `x` is zero, and must be positive there.
     max_iter, tol : int, float
-        EM stops when no imputed log moves by more than `tol`, and warns if it has not by `max_iter`.
+        EM stops when no imputed log moves by more than `tol`, or warns after `max_iter` rounds.
 
     Returns
     -------
@@ -136,8 +137,10 @@ def _fit(
     blocks: list[_Block], max_iter: int, tol: float, workers: int | None, progress: bool
 ) -> None:
     n_rows, n_parts = sum(len(block.logs) for block in blocks), blocks[0].logs.shape[1]
-    mean = sum(block.logs.sum(axis=0) for block in blocks) / n_rows
-    scatter = _centre_both_ways(sum((b.logs - mean).T @ (b.logs - mean) for b in blocks))
+    mean = np.sum([block.logs.sum(axis=0) for block in blocks], axis=0) / n_rows
+    scatter = _centre_both_ways(
+        reduce(np.add, ((b.logs - mean).T @ (b.logs - mean) for b in blocks))
+    )
     # Some rows' worth of isotropic variance keeps the model proper. It is about one row when rows
     # are plentiful, and grows to D / 2 as they become too few to fix a covariance.
     prior_rows = 1 + n_parts**2 / (2 * (n_rows + n_parts))

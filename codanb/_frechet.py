@@ -193,7 +193,7 @@ def frechet_mean(
     out = np.empty((len(alphas), 1, 1, parts.n_columns))
     with serial_blas():
         weighted_means(
-            block, (1, *parts.values.shape), np.ones(1), powers, storing(out, 0), workers
+            block, (1, parts.n_rows, parts.n_columns), np.ones(1), powers, storing(out, 0), workers
         )
     means = out[:, 0, 0] if several else out[0, 0, 0]
     if parts.index is None:

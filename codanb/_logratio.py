@@ -28,7 +28,7 @@ def log_ratios(
             np.matmul(centred, basis.T, out=out[start:stop])
         return valid
 
-    if n_parts < 2 or not all(map_ranges(task, n_rows, _step(n_parts, basis), workers)):
+    if n_parts < 2 or not all(map_ranges(task, n_rows, _step(parts, basis), workers)):
         check_parts(parts, zeros=False)
     return out
 
@@ -48,7 +48,7 @@ def compositions(
                 rows = conform(rows @ basis)
         return from_coordinates(rows, kind, ref, out[start:stop])
 
-    if not all(map_ranges(task, n_rows, _step(n_parts, basis), workers)):
+    if not all(map_ranges(task, n_rows, _step(z, basis), workers)):
         check_finite(z)
         limit = np.finfo(np.float64).max / n_parts
         remedy = "Check that these are log-ratio coordinates."
@@ -56,9 +56,12 @@ def compositions(
     return out
 
 
-def _step(n_parts: int, basis: Floats | None) -> int:
-    # A matrix product needs enough rows to pay for reading the matrix.
-    return rows_per_task(n_parts) if basis is None else max(256, rows_per_task(n_parts))
+def _step(table: Table, basis: Floats | None) -> int:
+    step = rows_per_task(table.n_columns)
+    if basis is not None:
+        return max(256, step)  # a matrix product needs enough rows to pay for reading the matrix
+    # Where no copy has to fit the cache, longer tasks keep threads off each other's new pages.
+    return 4 * step if table.n_rows > 16 * step and table.values.flags.c_contiguous else step
 
 
 def find_part(

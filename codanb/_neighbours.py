@@ -1,7 +1,7 @@
 """Exact nearest neighbours. Of equally distant rows the earlier one wins.
 
 The rows are cut into shards, each indexed by one thread. Few queries carry their best k from shard
-to shard, so only a few indexes exist at a time; many queries keep them all and pass through in turn.
+to shard, so that only a few indexes exist at a time; many queries keep them all.
 """
 
 import math
@@ -33,7 +33,7 @@ _LARGEST_SHARE_SEEN = 0.35  # of the probe's rows; beyond it the matrix product 
 
 
 class _Space:
-    """Large arrays that pass from one index to the next: fresh memory costs more than filling it."""
+    """Large arrays that pass from one index to the next, since fresh memory is slow to get."""
 
     def __init__(self) -> None:
         self.arrays: dict[str, NDArray[Any]] = {}
@@ -54,7 +54,9 @@ def _build_tree(x: Floats, first_id: int, n_queries: int, metric: Metric, space:
     # Each level costs a pass over the rows, so few queries are best served by a shallow tree.
     leaf_size = max(_SMALLEST_LEAF * math.sqrt(p), n_rows / (n_queries * p))
     n_leaves = 1 << max(0, round(math.log2(n_rows / leaf_size)))
-    cuts = kdtree.Cuts(*(np.zeros(n_leaves, kind) for kind in (np.int64, np.float64, np.int64)))
+    cuts = kdtree.Cuts(
+        np.zeros(n_leaves, np.int64), np.zeros(n_leaves), np.zeros(n_leaves, np.int64)
+    )
     leaves = space.take("leaves", (n_rows,), np.uint32)
     tree = kdtree.Tree(
         points=space.take("points", (p, n_rows)),
@@ -75,7 +77,10 @@ def _build_screen(
 ) -> _Search:
     centre = np.median(_spread_sample(x, 64), axis=0)
     lifted = space.take("lifted", (math.ceil(len(x) / BLOCK), x.shape[1] + 1, BLOCK))
-    screen.lift(x, centre, metric.scales, lifted)
+    if metric.squared:
+        screen.lift(x, centre, metric.scales, lifted)
+    else:
+        screen.lift(x, np.zeros(len(centre)), np.ones(len(centre)), lifted)
     return partial(screen.search, screen.Screen(x, first_id, centre, lifted))
 
 
@@ -84,8 +89,8 @@ def _spread_sample(values: Floats, size: int) -> Floats:
 
 
 def _tree_would_prune(x: Table, queries: Table, k: int, metric: Metric) -> bool:
-    """Try one on a sample: what matters is how many dimensions the data fill, not how many exist."""
-    if x.n_columns <= _FEW_PREDICTORS or not metric.squared or queries.n_rows < _PROBE_QUERIES:
+    """Try one on a sample: what matters is how many dimensions the data really fill."""
+    if x.n_columns <= _FEW_PREDICTORS or queries.n_rows < _PROBE_QUERIES:
         return True
     rows = _spread_sample(x.values, min(_PROBE_ROWS, _LARGEST_SHARD_CELLS // x.n_columns + 1))
     probes = _spread_sample(queries.values, _PROBE_QUERIES)

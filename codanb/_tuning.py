@@ -83,8 +83,9 @@ class TuningResult:
         lines = [
             f"{type(self).__name__}: alpha={self.alpha:g}, "
             f"{self.parameter}={self._method.grid[self._cell]:g}",
-            f"  mean {self.loss.upper()} divergence {self.score:.4g}, over {len(self.folds):,} rows "
-            f"in {self.folds.max() + 1} folds, the best of {np.size(self.scores):,} cells",
+            f"  mean {self.loss.upper()} divergence {self.score:.4g}, "
+            f"over {len(self.folds):,} rows in {self.folds.max() + 1} folds, "
+            f"the best of {np.size(self.scores):,} cells",
         ]
         if self.on_edge:
             lines.append(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import clr_inv, closure
+from . import closure, clr_inv
 from ._inputs import check_fits_in_memory, read_count
 from ._parallel import row_ranges
 from ._typing import Floats

@@ -64,8 +64,9 @@ def test_each_strategy_over_many_shards(kind, tree, carried, rng, monkeypatch):
     monkeypatch.setattr(_neighbours, "_tree_would_prune", lambda *_: tree)
     x, queries = draw(kind, rng, 4001, 3)
     for k, workers in ((1, 1), (40, 3), (700, 2)):
-        expected = naive.neighbours(x, queries, k)
-        np.testing.assert_array_equal(search(x, queries, k, workers=workers), expected)
+        for metric in ("euclidean", "manhattan"):
+            expected = naive.neighbours(x, queries, k, metric)
+            np.testing.assert_array_equal(search(x, queries, k, metric, workers), expected)
 
 
 @given(st.data(), st.integers(1, 200), st.integers(1, 8))

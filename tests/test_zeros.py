@@ -65,7 +65,7 @@ def test_truncated_moments(limit):
 
 
 def test_imputed_logs_are_the_true_conditional_means(rng):
-    """With many rows, the fit approaches the expectation under the true model, found by sampling."""
+    """With many rows, the fit approaches the true model's expectation, found by sampling."""
     root = np.array([[1, 0, 0], [0.7, 0.6, 0], [0.5, -0.4, 0.5]])
     ratios = rng.normal(size=(40_000, 3)) @ root.T
     x = np.exp(np.c_[ratios, np.zeros(len(ratios))])

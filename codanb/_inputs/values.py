@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,7 @@ def _scan(table: Table, workers: int | None, find_empty_rows: bool) -> Extent:
     return Extent(min(signs), min(smallest), top, any(empty))
 
 
-def _find(table: Table, is_bad: Callable[[Floats], NDArray[np.bool_]]) -> tuple[int, int] | None:
+def _find(table: Table, is_bad: Callable[[Floats], Any]) -> tuple[int, int] | None:
     for start, stop in row_ranges(table.n_rows, rows_per_task(table.n_columns)):
         bad = is_bad(table.rows(start, stop))
         if bad.any():

@@ -103,7 +103,7 @@ def _load(rows: Floats, powers: Powers, tiles: Floats, totals: Floats) -> None:
 
 @kernel
 def _next_terms(tiles: Floats, powers: Powers, a: int, totals: Floats) -> None:
-    """Put the terms for alpha number `a` in `tiles[_TERMS]`, which holds those for the one before."""
+    """Replace the previous alpha's terms, in `tiles[_TERMS]`, by those for alpha number `a`."""
     alpha, form, out = powers.alphas[a], powers.forms[a], tiles[_TERMS]
     flat_logs, factors, terms = (
         tiles[_LOGS].reshape(-1),

@@ -8,10 +8,11 @@ its input was valid, which spares a separate pass over memory.
 import numpy as np
 
 from .._typing import Floats
-from .elementary import exp_in_place, log_into
+from .elementary import exp_in_place, log_into, moderate_exp, normal_log
 from .jit import kernel
 
 _BLOCK_CELLS = 1536
+_MODERATE = 300.0
 
 # How coordinates relate to the logs of the parts.
 CLR, ALR, ILR = 0, 1, 2
@@ -34,8 +35,7 @@ def _helmert_scales(n_parts: int) -> Floats:
 
 
 @kernel
-def _to_helmert(rows: Floats, scales: Floats, out: Floats) -> float:
-    check = 0.0
+def _to_helmert(rows: Floats, scales: Floats, out: Floats) -> None:
     for i in range(len(out)):
         # Contrasts ignore a shift, and this one keeps the running sum small.
         first, running, count = rows[i, 0], 0.0, 1.0
@@ -44,8 +44,6 @@ def _to_helmert(rows: Floats, scales: Floats, out: Floats) -> float:
             out[i, j] = (running - count * value) * scales[j]
             running += value
             count += 1.0
-        check += running
-    return check
 
 
 @kernel
@@ -75,27 +73,37 @@ def from_helmert(z: Floats, out: Floats) -> None:
 
 
 @kernel
-def _centre(logs: Floats, out: Floats) -> float:
-    check = 0.0
+def _centre(logs: Floats, out: Floats) -> None:
     for i in range(len(out)):
         mean = row_sum(logs, i) / logs.shape[1]
         for j in range(logs.shape[1]):
             out[i, j] = logs[i, j] - mean
-        check += mean
-    return check
 
 
 @kernel
-def _subtract_reference(logs: Floats, ref: int, out: Floats) -> float:
-    check = 0.0
+def _subtract_reference(logs: Floats, ref: int, out: Floats) -> None:
     for i in range(len(out)):
-        base, total = logs[i, ref], 0.0
-        for j in range(out.shape[1]):
-            value = (logs[i, j] if j < ref else logs[i, j + 1]) - base
-            out[i, j] = value
-            total += value
-        check += total
-    return check
+        base = logs[i, ref]
+        for j in range(ref):
+            out[i, j] = logs[i, j] - base
+        for j in range(np.uint64(ref), np.uint64(out.shape[1])):
+            out[i, j] = logs[i, j + np.uint64(1)] - base
+
+
+@kernel
+def _take_logs(parts: Floats, logs: Floats) -> bool:
+    """For flat arrays. Returns whether all parts are positive and finite."""
+    n_normal = 0
+    for i in range(len(parts)):
+        n_normal += (parts[i] > 1e-300) & (parts[i] < np.inf)
+        logs[i] = normal_log(parts[i])
+    if n_normal == len(parts):
+        return True
+    log_into(parts, logs)
+    n_finite = 0
+    for i in range(len(parts)):
+        n_finite += abs(logs[i]) < np.inf
+    return n_finite == len(parts)
 
 
 @kernel
@@ -104,56 +112,86 @@ def to_coordinates(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
     step = min(n_rows, max(1, _BLOCK_CELLS // n_parts))
     logs = np.empty((step, n_parts))
     scales = _helmert_scales(n_parts if kind == ILR else 1)
-    check = 0.0  # the log of any invalid part is NaN or infinite, and so then is this
+    valid = True
     for start in range(0, n_rows, step):
-        log_into(parts[start : start + step].reshape(-1), logs.reshape(-1))
+        valid &= _take_logs(parts[start : start + step].reshape(-1), logs.reshape(-1))
         block = out[start : start + step]
         if kind == CLR:
-            check += _centre(logs, block)
+            _centre(logs, block)
         elif kind == ALR:
-            check += _subtract_reference(logs, ref, block)
+            _subtract_reference(logs, ref, block)
         else:
-            check += _to_helmert(logs, scales, block)
-    return np.isfinite(check)
+            _to_helmert(logs, scales, block)
+    return valid
+
+
+@kernel
+def _exp_if_moderate(logs: Floats, out: Floats) -> bool:
+    """The usual case needs no shift by each row's largest value. `out` may not overlap `logs`."""
+    n_moderate = 0
+    for i in range(len(logs)):
+        n_moderate += abs(logs[i]) < _MODERATE
+        out[i] = moderate_exp(logs[i])
+    return n_moderate == len(logs)
+
+
+@kernel
+def _normalise(values: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        scale = 1.0 / row_sum(values, i)
+        for j in range(out.shape[1]):
+            out[i, j] = values[i, j] * scale
+
+
+@kernel
+def _softmax(logs: Floats, spare: Floats, out: Floats) -> bool:
+    """Closed exponentials of each row, and whether all logs were finite. `out` may be `logs`."""
+    finite = True
+    if not _exp_if_moderate(logs.reshape(-1), spare.reshape(-1)):
+        for i in range(len(logs)):
+            top = logs[i, 0]
+            for j in range(logs.shape[1]):
+                top = max(top, logs[i, j])
+                finite &= abs(logs[i, j]) < np.inf
+            for j in range(logs.shape[1]):
+                spare[i, j] = logs[i, j] - top
+        exp_in_place(spare.reshape(-1))
+    _normalise(spare, out)
+    return finite
 
 
 @kernel
 def softmax_in_place(logs: Floats) -> None:
     """Closed exponentials of each row. -inf gives a zero part."""
-    n_rows, n_parts = logs.shape
-    for i in range(n_rows):
-        top = logs[i, 0]
-        for j in range(n_parts):
-            top = logs[i, j] if logs[i, j] > top else top
-        for j in range(n_parts):
-            logs[i, j] -= top
-    exp_in_place(logs.reshape(-1))
-    for i in range(n_rows):
-        scale = 1.0 / row_sum(logs, i)
-        for j in range(n_parts):
-            logs[i, j] *= scale
+    step = max(1, _BLOCK_CELLS // logs.shape[1])
+    spare = np.empty((min(step, len(logs)), logs.shape[1]))
+    for start in range(0, len(logs), step):
+        block = logs[start : start + step]
+        _softmax(block, spare[: len(block)], block)
 
 
 @kernel
 def from_coordinates(z: Floats, kind: int, ref: int, out: Floats) -> bool:
     n_rows, n_parts = out.shape
-    step = max(1, _BLOCK_CELLS // n_parts)
+    step = min(n_rows, max(1, _BLOCK_CELLS // n_parts))
     scales = _helmert_scales(n_parts if kind == ILR else 1)
+    space, spare = np.empty((step, n_parts)), np.empty((step, n_parts))
     valid = True
     for start in range(0, n_rows, step):
-        source, block = z[start : start + step], out[start : start + step]
-        given, logs = source.reshape(-1), block.reshape(-1)
+        source = z[start : start + step]
+        logs = space[: len(source)]
         if kind == CLR:
-            for i in range(len(logs)):
-                logs[i] = given[i]
+            given, copy = source.reshape(-1), logs.reshape(-1)
+            for i in range(len(given)):
+                copy[i] = given[i]
         elif kind == ALR:
-            for i in range(len(block)):
-                block[i, ref] = 0.0
-                for j in range(n_parts - 1):
-                    block[i, np.uint64(j + (j >= ref))] = source[i, j]
+            for i in range(len(logs)):
+                logs[i, ref] = 0.0
+                for j in range(ref):
+                    logs[i, j] = source[i, j]
+                for j in range(np.uint64(ref), np.uint64(n_parts - 1)):
+                    logs[i, j + np.uint64(1)] = source[i, j]
         else:
-            _from_helmert(source, scales, block)
-        for i in range(len(logs)):
-            valid &= abs(logs[i]) < np.inf
-        softmax_in_place(block)
+            _from_helmert(source, scales, logs)
+        valid &= _softmax(logs, spare[: len(logs)], out[start : start + step])
     return valid

@@ -76,7 +76,7 @@ def sort_rows(all_keys: Floats, all_ids: Ints) -> None:
 
         one = np.uint64(1)
         for i in range(one, np.uint64(len(keys))):
-            key, id_, j = keys[i], ids[i], i
+            key, id_, j = keys[i], ids[i], np.uint64(i)
             while j and precedes(key, id_, keys[j - one], ids[j - one]):
                 keys[j], ids[j] = keys[j - one], ids[j - one]
                 j -= one

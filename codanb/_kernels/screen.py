@@ -1,7 +1,8 @@
 """Neighbours among many predictors, where a tree would look at nearly every row.
 
 A matrix product gives `|a|^2 - 2ab + |b|^2`, lowered by a bound on its rounding error. That only
-rules rows out: the ones that pass are judged by the exact distance.
+rules rows out: the ones that pass are judged by the exact distance. Manhattan distances
+have no such product, and are computed in full, a cached block of rows at a time.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 
 from .._typing import Floats
 from .jit import kernel
-from .nearest import BLOCK, Best, Metric, add_gap, close_list, keep_best, open_list
+from .nearest import BLOCK, Best, Metric, add_gap, close_list, distances_to, keep_best, open_list
 from .ordering import precedes
 
 
@@ -46,7 +47,7 @@ def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
     # Every query's list is open at once, so its bound stays in the last column of `best`.
     keys, ids = np.empty((n_queries, 2 * k)), np.empty((n_queries, 2 * k), np.int64)
     for q in range(n_queries):
-        lengths[q], factors[q, p] = factors[q, p], 1.0
+        lengths[q], factors[q, p] = factors[q, p] if metric.squared else 0.0, 1.0
         for j in range(p):
             factors[q, j] *= -2.0
         counts[q] = open_list(best, q, keys[q], ids[q])
@@ -54,8 +55,12 @@ def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
     scores = np.empty((n_queries, BLOCK))
     for start in range(0, len(screen.x), BLOCK):
         n_rows = min(BLOCK, len(screen.x) - start)
-        np.dot(factors, screen.lifted[start // BLOCK], scores)
+        block = screen.lifted[start // BLOCK]
+        if metric.squared:
+            np.dot(factors, block, scores)
         for q in range(n_queries):
+            if not metric.squared:
+                distances_to(block, 0, n_rows, queries[q], metric, scores[q])
             bound, bound_id = best.distances[q, k - 1], best.ids[q, k - 1]
             threshold = bound - lengths[q]
             n_far = 0

@@ -19,7 +19,7 @@ _MOST_TICKS = 11
 def ice(
     result: ICEResult, *, part: Hashable = None, max_curves: int = 30, ax: Axes | None = None
 ) -> Axes:
-    """The mean curve of each part, or of one `part`, over faint curves of up to `max_curves` rows."""
+    """The mean curve of each part, or of one `part`, over those of up to `max_curves` rows."""
     n_rows, _, n_parts = result.curves.shape
     columns = getattr(result.mean, "columns", None)
     names, palette = part_names(columns, n_parts), colours(n_parts)

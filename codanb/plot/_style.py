@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 
 _MOST_IN_LEGEND = 40
 _LEGEND_ROWS = 20
@@ -61,7 +62,6 @@ def side_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     )
     for entry, handle, name in zip(legend.get_texts(), legend.legend_handles, names, strict=True):
         entry.set_text(name)
-        if handle is not None:
+        if isinstance(handle, PathCollection):  # dots may be too faint to tell apart
             handle.set_alpha(1)
-        if hasattr(handle, "set_sizes"):
             handle.set_sizes([30])
