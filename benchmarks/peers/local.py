@@ -24,7 +24,7 @@ SHAPES = {
 }
 
 
-def _data(n, p, m=1000, parts=10, shape="", frame=False):
+def simulate(n, p, m=1000, parts=10, shape="", frame=False):
     rng = np.random.default_rng(1)
     x, y = SHAPES[shape](rng, (n, p)), rng.random((n, parts))
     y += 0.01
@@ -103,16 +103,16 @@ def _tune_kernel(work, x, y, target):
 def cases():
     for power, target in ((7, 10), (6, 5)):
         for p in (1, 2):
-            yield _knn(f"grid, n = 10^{power}, p = {p}", _data(10**power, p), target)
+            yield _knn(f"grid, n = 10^{power}, p = {p}", simulate(10**power, p), target)
     with_faiss = {**TREES, "faiss": baselines.faiss}
-    yield _knn("grid, n = 10^6, p = 5", _data(10**6, 5), 2, with_faiss, agree=_mostly_close)
+    yield _knn("grid, n = 10^6, p = 5", simulate(10**6, 5), 2, with_faiss, agree=_mostly_close)
     only_faiss = {"faiss": baselines.faiss}  # here a tree visits nearly every row, for minutes
-    yield _knn("grid, n = 10^6, p = 20", _data(10**6, 20), 2, only_faiss, agree=_mostly_close)
+    yield _knn("grid, n = 10^6, p = 20", simulate(10**6, 20), 2, only_faiss, agree=_mostly_close)
     if gemas := _gemas():
         yield _tune_knn("Gemas", *gemas, 10, rtol=0.01)  # tied predictors
-    yield _tune_knn("n = 50,000", *_data(50_000, 2)[:2], 10)
-    yield _kernel("n = 20,000, 1,000 queries", _data(20_000, 2), 2)
-    yield _tune_kernel("n = 5,000", *_data(5000, 2)[:2], 2)
+    yield _tune_knn("n = 50,000", *simulate(50_000, 2)[:2], 10)
+    yield _kernel("n = 20,000, 1,000 queries", simulate(20_000, 2), 2)
+    yield _tune_kernel("n = 5,000", *simulate(5000, 2)[:2], 2)
     if gemas:
         yield _kernel("Gemas", (*gemas, gemas[0]), 2)
         yield _tune_kernel("Gemas", *gemas, 2)
@@ -122,33 +122,33 @@ def width_cases():
     for power, target in ((7, 5), (6, 2.5)):
         n, work = 10**power, f"grid, n = 10^{power}, p = 2"
         for shape in list(SHAPES)[1:]:
-            data = _data(n, 2, shape=shape)
+            data = simulate(n, 2, shape=shape)
             agree = partial(_agree_under_ties, *data) if shape == "tied" else assert_close
             yield _knn(f"{work}, {shape}", data, target, agree=agree)
-        x, y, queries = _data(n, 2)
+        x, y, queries = simulate(n, 2)
         yield _knn(f"{work}, queries outside", (x, y, queries + 20), target)
         yield _knn(f"{work}, one query", (x, y, queries[:1]), target)
         one_cell = {"alphas": [0.5], "ks": np.array([10])}
         yield _knn(f"one (α, k), n = 10^{power}, p = 2", (x, y, queries), target, **one_cell)
-        yield _knn(f"{work}, D = 3", _data(n, 2, parts=3), target)
-        yield _knn(f"{work}, DataFrame", _data(n, 2, frame=True), target)
-    yield _knn("grid, n = 10^6, p = 2, D = 200", _data(10**6, 2, parts=200), 2.5)
-    yield _knn("one (α, k), n = m = 10^6, p = 2", _data(10**6, 2, 10**6), 2.5, **one_cell)
-    yield _knn("grid, n = m = 10^4, p = 2", _data(10**4, 2, 10**4), 2.5)
-    yield _knn("one (α, k), n = m = 39, D = 3", _data(39, 1, 39, 3), 1, **one_cell)
+        yield _knn(f"{work}, D = 3", simulate(n, 2, parts=3), target)
+        yield _knn(f"{work}, DataFrame", simulate(n, 2, frame=True), target)
+    yield _knn("grid, n = 10^6, p = 2, D = 200", simulate(10**6, 2, parts=200), 2.5)
+    yield _knn("one (α, k), n = m = 10^6, p = 2", simulate(10**6, 2, 10**6), 2.5, **one_cell)
+    yield _knn("grid, n = m = 10^4, p = 2", simulate(10**4, 2, 10**4), 2.5)
+    yield _knn("one (α, k), n = m = 39, D = 3", simulate(39, 1, 39, 3), 1, **one_cell)
     searches = {**TREES, "faiss": baselines.faiss}
     for p in (8, 12):
-        yield _knn(f"grid, n = 10^6, p = {p}", _data(10**6, p), 1, searches, agree=_mostly_close)
-    yield _knn("grid, n = 10^6, p = 5, skewed", _data(10**6, 5, shape="skewed"), 1)
+        yield _knn(f"grid, n = 10^6, p = {p}", simulate(10**6, p), 1, searches, agree=_mostly_close)
+    yield _knn("grid, n = 10^6, p = 5, skewed", simulate(10**6, 5, shape="skewed"), 1)
     for work, options in {
         "skewed": {"shape": "skewed"},
         "D = 3": {"parts": 3},
         "DataFrame": {"frame": True},
     }.items():
-        yield _tune_knn(f"n = 20,000, {work}", *_data(20_000, 2, **options)[:2], 5)
-        yield _kernel(f"n = 20,000, {work}", _data(20_000, 2, **options), 1)
-    yield _tune_knn("n = 2,000, D = 200", *_data(2000, 2, parts=200)[:2], 5)
-    yield _kernel("n = 5,000, D = 200", _data(5000, 2, parts=200), 1)
-    yield _kernel("n = 10^6, one query", _data(10**6, 2, 1), 1)
-    yield _kernel("n = 20,000, one (α, h)", _data(20_000, 2), 1, [0.5], 1)
-    yield _kernel("n = m = 39, D = 3, one (α, h)", _data(39, 1, 39, 3), 1, [0.5], 1)
+        yield _tune_knn(f"n = 20,000, {work}", *simulate(20_000, 2, **options)[:2], 5)
+        yield _kernel(f"n = 20,000, {work}", simulate(20_000, 2, **options), 1)
+    yield _tune_knn("n = 2,000, D = 200", *simulate(2000, 2, parts=200)[:2], 5)
+    yield _kernel("n = 5,000, D = 200", simulate(5000, 2, parts=200), 1)
+    yield _kernel("n = 10^6, one query", simulate(10**6, 2, 1), 1)
+    yield _kernel("n = 20,000, one (α, h)", simulate(20_000, 2), 1, [0.5], 1)
+    yield _kernel("n = m = 39, D = 3, one (α, h)", simulate(39, 1, 39, 3), 1, [0.5], 1)

@@ -1,4 +1,7 @@
-"""scikit-learn estimators, as thin layers over the functions."""
+"""scikit-learn estimators, as thin layers over the functions.
+
+`kl_scorer` and `js_scorer` give minus the mean divergence, for ``scoring=``.
+"""
 
 try:
     import sklearn  # noqa: F401
