@@ -35,8 +35,12 @@ CALLS = {
 
 
 def first_call_seconds(name, **variables):
-    script = f"{DATA}\nstart = time.perf_counter()\n{CALLS[name]}\nprint(time.perf_counter() - start)"
-    return float(subprocess.check_output([sys.executable, "-c", script], env=os.environ | variables))
+    script = (
+        f"{DATA}\nstart = time.perf_counter()\n{CALLS[name]}\nprint(time.perf_counter() - start)"
+    )
+    return float(
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | variables)
+    )
 
 
 class FirstCall:
