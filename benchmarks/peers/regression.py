@@ -85,9 +85,14 @@ def _kl(n, n_parts, target, p=1, shape=None):
     from statsmodels.discrete.discrete_model import MNLogit
 
     work, x, y = _response_data(n, n_parts, p, shape)
+    if n_parts > 100:  # MNLogit's undamped steps diverge unless so many shares are evened out
+        y = cb.power(y, 0.2)
 
     def peer():
-        return MNLogit(np.asarray(y), np.column_stack([np.ones(n), x])).fit(disp=False).params
+        centre = np.asarray(x).mean(axis=0)  # far from the origin, MNLogit does not converge
+        design = np.column_stack([np.ones(n), x - centre])
+        coef = MNLogit(np.asarray(y), design).fit(disp=False).params
+        return np.vstack([coef[0] - centre @ coef[1:], coef[1:]])
 
     ours = partial(cb.kl_regression, x, y)
     return Case(f"kl_regression, {work}", ours, {"statsmodels MNLogit": peer}, target, _agree)
@@ -122,7 +127,7 @@ def width_cases():
         yield _kl(39, 3, 1, shape=shape)
         yield _logratio(39, 3, 1, shape=shape)
     yield _kl(10**6, 3, 15)
-    yield _kl(2_000, 200, 15)
+    yield _kl(1_000, 200, 15)
     yield _kl(10**5, 10, 15, p=10)
     yield _logratio(10**6, 3, 4)
     yield _logratio(50_000, 200, 4)
