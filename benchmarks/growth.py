@@ -1,4 +1,4 @@
-"""Peak memory at the largest sizes, and runs on memory-mapped files: python -m benchmarks.growth."""
+"""Peak memory at the largest sizes, and on memory-mapped files: python -m benchmarks.growth."""
 
 import argparse
 import tempfile

@@ -3,12 +3,12 @@
 import numpy as np
 
 import codanb as cb
+from codanb._blas import serial_blas
 from codanb._epca_descent import descend
 from codanb._epca_loss import ProfiledLoss
-from codanb._parallel import serial_blas
 
+from .data import FITS, read_parts, simulate
 from .peers.reduction import epca_by_lbfgs
-from .reduction_data import FITS, read_parts, simulate
 
 
 class Reduce:

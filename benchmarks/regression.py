@@ -1,13 +1,11 @@
 """asv benchmarks for the parametric regressions, their effects and the count measures."""
 
-import os
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 
 import codanb as cb
 from codanb.datasets import MINE_PARTS, make_mines, make_polynomial
+
+from .data import read_public
 
 COORDS = {
     "raw": {},
@@ -34,11 +32,8 @@ class NegativeBinomial:
     param_names = ["data", "coords"]
 
     def setup(self, data, coords):
-        if data == "simulated":
-            mines = make_mines(50_000)
-        elif os.environ.get("CODANB_DATA"):
-            mines = pd.read_csv(Path(os.environ["CODANB_DATA"]) / "mines.csv")
-        else:
+        mines = make_mines(50_000) if data == "simulated" else read_public("mines")
+        if mines is None:
             raise NotImplementedError("set CODANB_DATA")
         self.rows, self.y = mine_arguments(mines, coords), mines["NUM_INJURIES"]
         self.fit = self.fit_model(coords)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._frechet import rows_per_range, weighted_means
 from ._inputs import read_choice, read_grid
 from ._kernels.frechet import Sink
 from ._kernels.weights import excess_distances
 from ._local import Problem, predict_grid, read_training
 from ._neighbours import visit_neighbours
-from ._parallel import even_ranges, row_ranges, run, serial_blas
+from ._parallel import even_ranges, row_ranges, run
 from ._typing import Data, Floats, Labelled
 
 _WEIGHTS_PER_ROW = 1152  # queries times bandwidths in one matrix product

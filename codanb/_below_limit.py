@@ -6,10 +6,11 @@ from functools import reduce
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._inputs import Table, check_fits_in_memory, read_count, read_number, read_parts
 from ._kernels import censored
 from ._labels import label_rows
-from ._parallel import row_ranges, run, serial_blas, sum_ranges
+from ._parallel import row_ranges, run, sum_ranges
 from ._progress import progress_bar
 from ._typing import Data, Floats, Ints, Labelled
 from ._warnings import ConvergenceWarning

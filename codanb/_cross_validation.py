@@ -84,7 +84,7 @@ def cross_validate(
 
     # Small data give each thread whole folds; large data would need a copy of x for each.
     sizes = np.bincount(folds)
-    by_folds = x.values.size <= _SMALL_CELLS and sizes.max() * 4 * count_workers(workers) <= len(
+    by_folds = x.source.size <= _SMALL_CELLS and sizes.max() * 4 * count_workers(workers) <= len(
         folds
     )
     totals = np.zeros(shape)

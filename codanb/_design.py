@@ -24,7 +24,7 @@ _LEAST_ACCURATE_SHARE = 1e-3
 
 def rows_as_stored(table: Table, start: int, stop: int) -> Rows:
     """A range of rows for `blocks.load`, which spares frames a transposition."""
-    values = table.values[start:stop]
+    values = table.source[start:stop]
     if values.shape[1] == 1 or values.strides[0] < values.strides[1]:
         return conform(values.T), True
     return conform(values), False
@@ -113,7 +113,7 @@ def build_design(
     explain: Callable[[Floats], str] | None = None,
 ) -> Design:
     """Check unchecked predictors. Variation below a column's `resolution` is taken for noise."""
-    n_rows, n_columns = x.values.shape
+    n_rows, n_columns = x.source.shape
     check_enough_rows(x.name, n_rows, n_columns + 1)
     check_fits_in_memory((4, n_columns, n_columns), "The normal equations", "Use fewer predictors.")
     (scaling,) = sum_rows(kernels.scaling_sums, (x,), (1.0 / n_rows,), n_columns, workers)

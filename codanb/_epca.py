@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._epca_descent import descend
 from ._epca_loss import ProfiledLoss, check_size, from_blocks
 from ._epca_rows import DistinctRows, Rows, distinct_rows, summarise
@@ -13,7 +14,6 @@ from ._epca_search import Search, pca_basis
 from ._inputs import Table, read_count, read_number, read_parts
 from ._kernels.logratio import ILR
 from ._logratio import log_ratios
-from ._parallel import serial_blas
 from ._pca import principal_axes, read_center, read_components
 from ._progress import progress_bar
 from ._reduction import Reduction, assemble, check_range

@@ -44,11 +44,11 @@ def _relative_logs(parts: Table, workers: int | None) -> Floats:
 
     The result is transposed, (D, n), because NumPy is slow along a short last axis.
     """
-    logs = np.empty(parts.values.shape[::-1])
+    logs = np.empty(parts.source.shape[::-1])
 
     def task(start: int, stop: int) -> None:
         block = logs[:, start:stop]
-        block[:] = parts.values[start:stop].T
+        block[:] = parts.source[start:stop].T
         block /= block.max(axis=0)
         np.log(block, out=block)
 

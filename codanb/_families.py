@@ -9,7 +9,7 @@ import numpy as np
 from ._count_fit import CountModel, Counts
 from ._design import Design, least_squares
 from ._inputs import Table, read_table, reject_cells
-from ._inputs.tables import _is_instance
+from ._inputs.containers import is_instance
 from ._kl_fit import fit_kl
 from ._newton import MAX_ITERATIONS, inverse_root
 from ._typing import Floats
@@ -118,11 +118,11 @@ class StatsmodelsFamily:
     family: Any
 
     def _is(self, *kinds: str) -> bool:
-        return any(_is_instance(self.family, _FAMILIES, kind) for kind in kinds)
+        return any(is_instance(self.family, _FAMILIES, kind) for kind in kinds)
 
     @property
     def has_log_link(self) -> bool:
-        return _is_instance(self.family.link, _LINKS, "Log")
+        return is_instance(self.family.link, _LINKS, "Log")
 
     @property
     def is_binary(self) -> bool:
@@ -218,7 +218,7 @@ Family = CountFamily | GaussianFamily | StatsmodelsFamily
 
 
 def read_family(family: Any) -> Family:
-    if _is_instance(family, _FAMILIES, "Family"):
+    if is_instance(family, _FAMILIES, "Family"):
         name = f"{type(family).__name__}({type(family.link).__name__})"
         return StatsmodelsFamily(name, copy.deepcopy(family))
     if not isinstance(family, str) or family not in NAMES:

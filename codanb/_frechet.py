@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ._alpha_transform import ALPHA_ZERO_REMEDY, away_from_zero
+from ._blas import serial_blas
 from ._inputs import (
     Table,
     check_fits_in_memory,
@@ -19,7 +20,7 @@ from ._inputs import (
 from ._kernels import frechet, weights
 from ._kernels.frechet import EXCESS, LOGARITHM, POWER, STEPPED, STORE, Powers, Sink
 from ._labels import label, named_index
-from ._parallel import even_ranges, run, serial_blas
+from ._parallel import even_ranges, run
 from ._typing import Data, Floats, Labelled
 
 _SMALL_ALPHA = 0.01  # below it, the root would magnify the rounding of plain powers too much

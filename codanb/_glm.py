@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._coordinates import Coordinates, choose_coordinates, fit_coordinates
-from ._covariates import Covariates
 from ._design import Design, build_design, check_enough_rows
 from ._effects import wald
 from ._families import Family, read_family
 from ._glm_result import GLMResult, Model
 from ._inputs import Table, read_vector
+from ._inputs.covariates import Covariates
 from ._kernels.design import standard_errors, to_original_units
 from ._kl_fit import reject_absent_parts
 from ._labels import label
 from ._newton import warn_unconverged
 from ._observations import Observations, read_observations
-from ._parallel import serial_blas
 from ._typing import Data, Floats
 
 

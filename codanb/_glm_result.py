@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._coordinates import Coordinates
-from ._covariates import Encoding
 from ._effects import coordinate_changes, wald
 from ._families import Family, GaussianFamily
 from ._inputs import check_fits_in_memory, read_grid, read_vector
+from ._inputs.covariates import Encoding
 from ._labels import label
 from ._observations import Observations, read_observations
 from ._reduction import Reduction

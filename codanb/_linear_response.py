@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._design import Design, build_design, least_squares
 from ._inputs import (
     ZERO_REMEDY,
@@ -20,7 +21,6 @@ from ._kernels.design import predict_compositions, standard_errors, to_original_
 from ._kl_fit import fit_kl, reject_absent_parts, sandwich_roots
 from ._labels import label, numbered
 from ._newton import warn_unconverged
-from ._parallel import serial_blas
 from ._rowwise import map_rows
 from ._typing import Data, Floats, Labelled
 

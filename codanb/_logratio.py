@@ -6,10 +6,11 @@ from numbers import Integral
 import numpy as np
 
 from ._bases import check_basis
+from ._blas import serial_blas
 from ._inputs import Table, check_finite, check_parts, conform, read_table, reject_cells
 from ._kernels.logratio import ALR, CLR, ILR, from_coordinates, to_coordinates
 from ._labels import label_coordinates, label_rows, numbered, remembered_parts
-from ._parallel import map_ranges, rows_per_task, serial_blas
+from ._parallel import map_ranges, rows_per_task
 from ._typing import Data, Floats, Labelled
 
 
@@ -17,7 +18,7 @@ def log_ratios(
     parts: Table, kind: int, workers: int | None, *, ref: int = 0, basis: Floats | None = None
 ) -> Floats:
     """Coordinates of unchecked parts. A `basis` is applied to those of kind CLR."""
-    n_rows, n_parts = parts.values.shape
+    n_rows, n_parts = parts.source.shape
     out = np.empty((n_rows, n_parts - (kind != CLR) if basis is None else len(basis)))
 
     def task(start: int, stop: int) -> bool:
@@ -37,7 +38,7 @@ def compositions(
     z: Table, kind: int, workers: int | None, *, ref: int = 0, basis: Floats | None = None
 ) -> Floats:
     """The inverse of `log_ratios`, as closed rows."""
-    n_rows, width = z.values.shape
+    n_rows, width = z.source.shape
     n_parts = width + (kind != CLR) if basis is None else basis.shape[1]
     out = np.empty((n_rows, n_parts))
 
@@ -61,7 +62,7 @@ def _step(table: Table, basis: Floats | None) -> int:
     if basis is not None:
         return max(256, step)  # a matrix product needs enough rows to pay for reading the matrix
     # Where no copy has to fit the cache, longer tasks keep threads off each other's new pages.
-    return 4 * step if table.n_rows > 16 * step and table.values.flags.c_contiguous else step
+    return 4 * step if table.n_rows > 16 * step and table.in_row_order else step
 
 
 def find_part(

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._blas import serial_blas
 from ._inputs import Table, conform
 from ._kernels import kdtree, screen
 from ._kernels.nearest import BLOCK, NO_ROW, Best, Metric
 from ._kernels.ordering import sort_rows
-from ._parallel import Result, count_workers, even_ranges, run, serial_blas
+from ._parallel import Result, count_workers, even_ranges, run
 from ._typing import Floats
 
 _Search = Callable[[Floats, Metric, Best], object]
@@ -84,16 +85,16 @@ def _build_screen(
     return partial(screen.search, screen.Screen(x, first_id, centre, lifted))
 
 
-def _spread_sample(values: Floats, size: int) -> Floats:
-    return conform(values[:: math.ceil(len(values) / size)])
+def _spread_sample(values: Any, size: int) -> Floats:
+    return conform(values[:: math.ceil(values.shape[0] / size)])
 
 
 def _tree_would_prune(x: Table, queries: Table, k: int, metric: Metric) -> bool:
     """Try one on a sample: what matters is how many dimensions the data really fill."""
     if x.n_columns <= _FEW_PREDICTORS or queries.n_rows < _PROBE_QUERIES:
         return True
-    rows = _spread_sample(x.values, min(_PROBE_ROWS, _LARGEST_SHARD_CELLS // x.n_columns + 1))
-    probes = _spread_sample(queries.values, _PROBE_QUERIES)
+    rows = _spread_sample(x.source, min(_PROBE_ROWS, _LARGEST_SHARD_CELLS // x.n_columns + 1))
+    probes = _spread_sample(queries.source, _PROBE_QUERIES)
     best = _empty_lists(len(probes), math.ceil(k * len(rows) / x.n_rows))
     n_seen = _build_tree(rows, 0, queries.n_rows, metric, _Space())(probes, metric, best)
     return n_seen < _LARGEST_SHARE_SEEN * len(rows) * len(probes)  # type: ignore[operator]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._covariates import Covariates, Encoding, read_covariates
 from ._inputs import Table, check_fits_in_memory, check_same_rows, read_vector, reject_cells
+from ._inputs.covariates import Covariates, Encoding, read_covariates
 from ._typing import Data, Floats
 
 

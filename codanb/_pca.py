@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._inputs import Table, read_count, read_number, read_parts
 from ._kernels.logratio import ILR, from_helmert, to_helmert
 from ._logratio import log_ratios
-from ._parallel import rows_per_task, serial_blas, sum_ranges
+from ._parallel import rows_per_task, sum_ranges
 from ._reduction import Reduction, assemble
 from ._typing import Data, Floats
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._epca_loss import best_scores, blocks_per_task
 from ._inputs import Table, check_finite, read_parts, read_table, reject_cells
 from ._kernels import pca
@@ -14,7 +15,7 @@ from ._kernels.epca import LANES
 from ._kernels.logratio import CLR, to_coordinates
 from ._labels import label, label_rows, numbered
 from ._logratio import compositions
-from ._parallel import rows_per_task, serial_blas, sum_ranges
+from ._parallel import rows_per_task, sum_ranges
 from ._typing import Data, Floats, Labelled
 from ._warnings import ConvergenceWarning
 
@@ -214,7 +215,7 @@ def assemble(
 
     squares = np.einsum("ip,ip->p", scores, scores)
     ratios = np.zeros(len(loadings))
-    if null_loss > loss and squares.sum() > _CLR_NOISE**2 * parts.values.size:
+    if null_loss > loss and squares.sum() > _CLR_NOISE**2 * parts.source.size:
         ratios = (1 - loss / null_loss) * squares / squares.sum()
 
     converged = converged and settled

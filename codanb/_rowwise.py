@@ -81,4 +81,4 @@ def _stretch(table: Table, shape: tuple[int, ...]) -> Table:
     if table.shape == shape:
         return table
     values = np.broadcast_to(table.values.reshape(table.shape), shape).reshape(-1, shape[-1])
-    return replace(table, values=values, shape=shape, index=None)
+    return replace(table, source=values, shape=shape, index=None)

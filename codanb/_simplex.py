@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ._blas import serial_blas
 from ._inputs import ZERO_REMEDY, check_fits_in_memory, read_number, read_parts, read_table
 from ._kernels import simplex
 from ._kernels.logratio import CLR
 from ._labels import label, label_rows, label_values
 from ._logratio import log_ratios
-from ._parallel import serial_blas
 from ._rowwise import map_rows, read_pair
 from ._typing import Data, Labelled
 

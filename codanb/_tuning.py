@@ -165,7 +165,7 @@ def _tune(
             scores, named_index(alphas, "alpha"), named_index(method.grid, result.parameter)
         )
     # Copies, so that later changes to the caller's data do not reach the predictions.
-    training = replace(x, values=np.array(x.values)), replace(y, values=np.array(y.values))
+    training = replace(x, source=np.array(x.source[:])), replace(y, source=np.array(y.source[:]))
     return result(
         float(alphas[row]),
         alphas,

@@ -130,7 +130,7 @@ def test_robust_errors_come_from_statsmodels(sites):
     assert_allclose(fit.to_statsmodels().bse, fit.stderr, rtol=1e-8)
     family = sm.families.NegativeBinomial(alpha=fit.dispersion)
     design = design_of(sites, cb.ilr(sites["parts"]))
-    peer = sm.GLM(sites["y"], design, family=family, exposure=sites["exposure"])
+    peer = sm.GLM(sites["y"], design, family=family, exposure=sites["exposure"].to_numpy())
     for options in ({"cov_type": "HC0"}, {"cov_type": "cluster", "cov_kwds": {"groups": groups}}):
         assert_allclose(fit.to_statsmodels(**options).bse, peer.fit(**options).bse, rtol=1e-5)
     with pytest.raises(ValueError, match="Centre and rescale"):
@@ -357,7 +357,10 @@ def other(name, **columns):
         (other("covariates", when=pd.Timestamp("2020-01-01")), "not a number.*'when'"),
         (other("covariates", site=lambda c: c.index.astype(str)), "too few for 606"),
         (lambda s: {"covariates": s["covariates"][[]]}, "covariates is empty"),
-        (lambda s: {"covariates": np.ma.masked_equal(s["covariates"]["age"], 3)}, "missing"),
+        (
+            lambda s: {"covariates": np.ma.masked_equal(s["covariates"]["age"].to_numpy(), 3)},
+            "missing",
+        ),
     ],
 )
 def test_errors(sites, change, message):

@@ -1,5 +1,6 @@
 """Data as users hold it gives the clean answer, or an error that says why, from every function."""
 
+import tracemalloc
 from decimal import Decimal
 
 import numpy as np
@@ -11,6 +12,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import codanb as cb
+from codanb._inputs import containers
 
 _rng = np.random.default_rng(0)
 PARTS = _rng.integers(1, 120, (40, 4)).astype(float)
@@ -91,8 +93,15 @@ FORMS = {
 }
 
 
+@pytest.fixture(params=["short", "tall"])
+def any_height(request, monkeypatch):
+    """The columns of a tall frame are left where they lie."""
+    if request.param == "tall":
+        monkeypatch.setattr(containers, "_TALL", 1)
+
+
 @pytest.mark.parametrize("name", CALLS)
-def test_parts_in_any_form(name):
+def test_parts_in_any_form(name, any_height):
     expected = np.asarray(CALLS[name](PARTS.copy()))
     scaled = {unit: lambda v, unit=unit: v * unit for unit in (1e-200, 1e200)}
     for form, convert in (FORMS | scaled).items():
@@ -102,7 +111,7 @@ def test_parts_in_any_form(name):
 
 
 @pytest.mark.parametrize("name", ON_REAL_NUMBERS)
-def test_real_numbers_in_any_form(name):
+def test_real_numbers_in_any_form(name, any_height):
     call = ON_REAL_NUMBERS[name]
     for form, convert in FORMS.items():
         assert_allclose(np.asarray(call(convert(X))), call(X), rtol=1e-11, err_msg=form)
@@ -157,14 +166,32 @@ def test_a_zero_points_to_the_remedies(name, zero):
         NEED_POSITIVE[name](spoiled(zero))
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(
+    "convert", [np.array, np.asfortranarray, lambda v: frame(v).astype({"a": "f4"})]
+)
 @pytest.mark.parametrize("value", [np.nan, -1, 0])
-def test_the_first_fault_in_a_large_table_is_named(order, value):
-    parts = np.ones((700_000, 3), order=order)
+def test_the_first_fault_in_a_large_table_is_named(convert, value):
+    parts = np.ones((700_000, 3))
     parts[[400_001, 699_999]] = value
     for call in (cb.clr, cb.closure):
         with pytest.raises(ValueError, match="row 400001"):
-            call(parts)
+            call(convert(parts))
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize(
+    "call", [lambda x, y: cb.alpha_knn(x, y, [0.5]), cb.kl_regression, cb.logratio_regression]
+)
+def test_a_tall_frame_is_not_copied(library, call, rng):
+    x, y = rng.random(10**6), library.DataFrame({str(j): rng.random(10**6) for j in range(20)})
+    if library is pd:
+        y["last"] = x  # as after read_csv, the columns now lie apart
+    call(x[:999], y[:999])
+    tracemalloc.start()
+    call(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 80e6  # half of y
 
 
 def test_errors_use_the_callers_labels():

@@ -3,10 +3,10 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 import codanb as cb
 
+from ..data import frame_of
 from .case import Case
 
 MAPS = ["clr", "alr", "ilr", "clr_inv", "alr_inv", "ilr_inv"]
@@ -27,7 +27,7 @@ def _maps(shape, target, frame=False):
     x = np.random.default_rng(0).dirichlet(np.full(shape[1], 2.0), shape[0])
     for name in MAPS:
         values = getattr(cb, name[:3])(x) if name.endswith("_inv") else x
-        argument = pd.DataFrame(values) if frame else values
+        argument = frame_of(values) if frame else values
         yield _case(name, [argument], shape, target, ", DataFrame" * frame)
 
 

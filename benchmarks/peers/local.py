@@ -1,14 +1,12 @@
 """α-kNN, α-kernel and their tuning against trees, faiss and NumPy."""
 
-import os
 from functools import partial
-from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import codanb as cb
 
+from ..data import frame_of, read_public
 from . import local_baselines as baselines
 from .case import Case, assert_close
 
@@ -29,13 +27,12 @@ def simulate(n, p, m=1000, parts=10, shape="", frame=False):
     x, y = SHAPES[shape](rng, (n, p)), rng.random((n, parts))
     y += 0.01
     arrays = x, y, SHAPES[shape](rng, (m, p))
-    return [pd.DataFrame(a) for a in arrays] if frame else arrays
+    return [frame_of(a) for a in arrays] if frame else arrays
 
 
 def _gemas():
-    if not os.environ.get("CODANB_DATA"):
+    if (gemas := read_public("gemas")) is None:
         return None
-    gemas = pd.read_csv(Path(os.environ["CODANB_DATA"]) / "gemas.csv")
     gemas = gemas.dropna(subset=gemas.loc[:, "sand":"LOI"].columns)
     return gemas[["MeanTemp", "AnnPrec"]].to_numpy(), gemas.loc[:, "sand":"LOI"].to_numpy()
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import codanb as cb
 
-from ..reduction_data import FITS, read_parts, simulate
+from ..data import FITS, read_parts, simulate
 from .case import Case
 
 

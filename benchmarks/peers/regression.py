@@ -1,8 +1,6 @@
 """The parametric regressions against statsmodels, scikit-bio and NumPy."""
 
-import os
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +8,7 @@ import pandas as pd
 import codanb as cb
 from codanb.datasets import MINE_PARTS, make_mines, make_polynomial
 
+from ..data import frame_of, read_public
 from .case import Case
 
 SHAPES = {
@@ -18,7 +17,7 @@ SHAPES = {
     "clustered": lambda x, y: (np.round(2 * x) + 1e-3 * x, y),
     "tied": lambda x, y: (np.round(2 * x), y),
     "far from the origin": lambda x, y: (x + 1e4, y),
-    "DataFrame": lambda x, y: (pd.DataFrame(x).add_prefix("x"), pd.DataFrame(y).add_prefix("y")),
+    "DataFrame": lambda x, y: (frame_of(x), frame_of(y)),
 }
 
 
@@ -29,9 +28,8 @@ def _agree(ours, theirs):
 
 def _mines():
     """The paper's training years, or as many simulated rows."""
-    if not os.environ.get("CODANB_DATA"):
+    if (mines := read_public("mines")) is None:
         return "simulated mines", make_mines(40_657)
-    mines = pd.read_csv(Path(os.environ["CODANB_DATA"]) / "mines.csv")
     return "the mines", mines[mines["YEAR"] < 2016]
 
 

@@ -34,21 +34,20 @@ class Extent(NamedTuple):
 
 def _scan(table: Table, workers: int | None, find_empty_rows: bool) -> Extent:
     step = rows_per_task(table.n_columns)
-    values = table.values
-    by_column = values.strides[0] < values.strides[1] and table.n_columns < step
+    by_column = table.n_rows > step > table.n_columns and not table.in_row_order
 
-    def scan_block(block: NDArray[np.generic]) -> Extent:
-        sign, smallest, largest = scan.extent(conform(block).ravel())
-        empty = find_empty_rows and sign == 0 and scan.has_empty_row(conform(block))
+    def scan_block(block: Floats) -> Extent:
+        sign, smallest, largest = scan.extent(block.ravel())
+        empty = find_empty_rows and sign == 0 and scan.has_empty_row(block)
         return Extent(sign, smallest, largest, empty)
 
     def scan_range(start: int, stop: int) -> list[Extent]:
-        rows = values[start:stop]
-        if by_column and len(rows) > step:  # read a frame as it lies in memory
-            found = [Extent(*scan.extent(conform(column))) for column in rows.T]
+        if by_column:  # read a frame as it lies in memory
+            found = [Extent(*scan.extent(conform(c[start:stop]))) for c in table.column_arrays()]
             if not find_empty_rows or any(column.least_sign > 0 for column in found):
                 return found
-        return [scan_block(rows[a:b]) for a, b in row_ranges(len(rows), step)]
+        blocks = row_ranges(stop - start, step)
+        return [scan_block(table.rows(start + a, start + b)) for a, b in blocks]
 
     ranges = map_ranges(scan_range, table.n_rows, step * _CACHED_BLOCKS_PER_TASK, workers)
     signs, smallest, largest, empty = zip(*(e for found in ranges for e in found), strict=True)
@@ -73,7 +72,7 @@ def reject_cells(
     `what` may show the cell's value through `{}`.
     """
     if cell := _find(table, is_bad):
-        found = what.format(float(table.values[cell]))
+        found = what.format(table.rows(cell[0], cell[0] + 1)[0, cell[1]])
         raise ValueError(f"{table.name} has {found} at {table.describe_cell(*cell)}. {remedy}")
 
 

@@ -10,7 +10,6 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._inputs import Table, read_table
-from .._labels import label
 from .._typing import Data, Floats
 
 
@@ -54,13 +53,6 @@ class Estimator(BaseEstimator):
             kind = TypeError if "argument must be" in str(standard) else ValueError
             return kind(f"{error}\nIn scikit-learn's words: {standard}")
         return error
-
-
-def labelled(table: Table) -> Data:
-    """The table in a form that the public functions take, with its names for their messages."""
-    if table.columns is None:
-        return table.values
-    return label(table.values, table.index, table.columns)
 
 
 def writable(result: Data) -> Floats:

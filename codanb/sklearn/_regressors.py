@@ -15,7 +15,7 @@ from .._frechet import read_powers
 from .._inputs import Table, check_same_rows, read_count, read_number, read_table
 from .._local import largest_predictor, read_training
 from .._typing import Data, Floats
-from ._base import Estimator, labelled, writable
+from ._base import Estimator, writable
 
 
 def _mean_kl(y: Data, fitted: Data, sample_weight: Data = None) -> float:
@@ -60,14 +60,14 @@ class _Regressor(RegressorMixin, Estimator):
     def predict(self, X: Data) -> Floats:
         """Closed compositions, as an (m, D) array."""
         with self._reading(X) as table:
-            return writable(self._predict(labelled(table)))
+            return writable(self._predict(table))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Minus the mean KL divergence. R² would compare parts in any unit with closed ones."""
         fitted = self.predict(X)
         observed = read_table(y, "y", vector="column", columns=self._parts)
         check_same_rows(read_table(X, "X", columns=self._columns), observed)
-        return -_mean_kl(labelled(observed), fitted, sample_weight)
+        return -_mean_kl(observed, fitted, sample_weight)
 
 
 class _LocalRegressor(_Regressor):
@@ -79,11 +79,11 @@ class _LocalRegressor(_Regressor):
         raise NotImplementedError
 
     def _learn(self, x: Table, y: Data) -> None:
-        x, parts = read_training(labelled(x), y)
+        x, parts = read_training(x, y)
         self._check_size(x.n_rows)
         largest_predictor(x, self.workers)
         read_powers(parts, np.array([read_number(self.alpha, "alpha")]), False, self.workers)
-        self._training, self._options = (x.values, parts.values), self.get_params()
+        self._training, self._options = (x, parts), self.get_params()
 
     def _predict(self, x: Data) -> Data:
         options = {**self._options, "workers": self.workers}
@@ -174,7 +174,7 @@ class _LinearRegressor(_Regressor):
     def _learn(self, x: Table, y: Data) -> None:
         if x.n_rows == 1:
             raise ValueError("X has 1 sample, too few to fit a slope. Pass more rows.")
-        self.result_ = getattr(codanb, self._function)(labelled(x), y, workers=self.workers)
+        self.result_ = getattr(codanb, self._function)(x, y, workers=self.workers)
         coef = np.array(self.result_.coef)
         self.intercept_, self.coef_ = coef[0], coef[1:].T
 

@@ -14,7 +14,7 @@ from .._labels import numbered
 from .._logratio import find_part
 from .._typing import Data, Floats
 from .._zeros import SHARE_OF_SMALLEST, read_thresholds
-from ._base import Estimator, labelled, writable
+from ._base import Estimator, writable
 
 
 class _Transformer(TransformerMixin, Estimator):
@@ -31,7 +31,7 @@ class _Transformer(TransformerMixin, Estimator):
 
     def _fit_apply(self, table: Table) -> Data:
         self._prepare(table)
-        return self._apply(labelled(table))
+        return self._apply(table)
 
     def _names_out(self, names_in: Any) -> Any:
         return names_in
@@ -46,7 +46,7 @@ class _Transformer(TransformerMixin, Estimator):
 
     def transform(self, X: Data) -> Floats:
         with self._reading(X) as table:
-            return writable(self._apply(labelled(table)))
+            return writable(self._apply(table))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         names_in = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
@@ -175,7 +175,7 @@ class _Reducer(_Transformer):
         self.workers = workers
 
     def _fit_apply(self, table: Table) -> Data:
-        fit = getattr(codanb, self._method)(labelled(table), **self.get_params())
+        fit = getattr(codanb, self._method)(table, **self.get_params())
         self.reduction_: codanb.Reduction = fit
         self.components_ = np.array(fit.loadings)
         self.center_ = np.array(fit.center)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import Table, check_finite, read_table
-from ._inputs.tables import _find_columns, _is_instance, _quote, _shared
-from ._labels import numbered
-from ._typing import Data, Floats
+from .._typing import Data, Floats
+from .containers import columnar_names, count_shared_names, find_columns, is_instance, quote
+from .tables import Table, read_table
+from .values import check_finite
 
 NAME = "covariates"
 
@@ -24,7 +24,7 @@ class Encoding:
     @property
     def terms(self) -> list[Hashable]:
         terms: list[Hashable] = []
-        names = self.names or numbered("x", len(self.levels))
+        names = self.names or [f"x{j + 1}" for j in range(len(self.levels))]
         for name, levels in zip(names, self.levels, strict=True):
             terms += [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
         return terms
@@ -53,7 +53,7 @@ class Covariates:
             if levels is not None:
                 totals = np.bincount(self.table.values[:, j].astype(np.intp), events)
                 if not totals.all():
-                    level = _quote(levels[totals.argmin()])
+                    level = quote(levels[totals.argmin()])
                     return f"the category {level} of {NAME} {self.table.describe_column(j)}"
         return None
 
@@ -88,21 +88,18 @@ def _split(data: Data, wanted: Sequence[Hashable] | None) -> tuple[list[Any], An
     import pandas as pd
 
     if isinstance(data, pd.Series):
-        if wanted is None or not 1 < len(wanted) <= _shared(data, wanted):
+        if wanted is None or not 1 < len(wanted) <= count_shared_names(data, wanted):
             return [data], None if data.name is None else [data.name], data.index
         data = data.to_frame().T  # a row of a frame
     if isinstance(data, dict):
         data = pd.DataFrame(data) if any(map(np.ndim, data.values())) else pd.DataFrame([data])
     if isinstance(data, pd.DataFrame):
-        positions = _find_columns(data.columns, wanted, NAME)
+        positions = find_columns(data.columns, wanted, NAME)
         data = data if positions is None else data.iloc[:, positions]
         return [column for _, column in data.items()], data.columns, data.index
-    if _is_instance(data, "polars", "DataFrame") or _is_instance(data, "pyarrow", "Table"):
-        names = list(data.schema.names() if callable(data.schema.names) else data.schema.names)
-        if _find_columns(names, wanted, NAME) is not None:
-            names = list(wanted or ())
+    if (names := columnar_names(data, wanted, NAME)) is not None:
         return [_from_columnar(data[name]) for name in names], names, None
-    if _is_instance(data, "polars", "Series"):
+    if is_instance(data, "polars", "Series"):
         return [_from_columnar(data)], [data.name] if data.name else None, None
     if isinstance(data, pd.Categorical):
         return [data], None, None
@@ -122,9 +119,9 @@ def _from_columnar(column: Any) -> Any:
     """A polars or Arrow column. A polars Enum keeps the order of its levels."""
     import pandas as pd
 
-    if _is_instance(getattr(column, "dtype", None), "polars", "Enum"):
+    if is_instance(getattr(column, "dtype", None), "polars", "Enum"):
         return pd.Categorical(column.to_list(), categories=column.dtype.categories.to_list())
-    if _is_instance(column, "pyarrow", "ChunkedArray"):
+    if is_instance(column, "pyarrow", "ChunkedArray"):
         return pd.arrays.ArrowExtensionArray(column)
     return np.asarray(column)
 
@@ -158,7 +155,7 @@ def _write_codes(column: Any, levels: tuple[Hashable, ...] | None, out: Table) -
         levels = tuple(found.sort_values().tolist() if is_ordered else sorted(found.tolist()))
         if len(levels) == 1:
             raise ValueError(
-                f"In {NAME}, {out.describe_column(0)} is always {_quote(levels[0])}, and so "
+                f"In {NAME}, {out.describe_column(0)} is always {quote(levels[0])}, and so "
                 "collinear with the intercept. Leave it out."
             )
     position = {level: i for i, level in enumerate(levels)}
@@ -166,7 +163,7 @@ def _write_codes(column: Any, levels: tuple[Hashable, ...] | None, out: Table) -
     if positions.min() < 0:
         unseen = int(positions.argmin())
         raise ValueError(
-            f"{NAME} has the unseen category {_quote(found[unseen])} at "
+            f"{NAME} has the unseen category {quote(found[unseen])} at "
             f"{out.describe_cell(int((codes == unseen).argmax()), 0)}. The fit knows only "
             f"{list(levels)!r:.300}; use one of those, or fit again."
         )

@@ -1,4 +1,4 @@
-"""Inputs for the benchmarks of pca and epca."""
+"""The public data sets, and inputs for the benchmarks of pca and epca."""
 
 import os
 from pathlib import Path
@@ -16,11 +16,16 @@ FITS = {
 }
 
 
+def read_public(name):
+    """A public data set, or None without CODANB_DATA."""
+    folder = os.environ.get("CODANB_DATA")
+    return pd.read_csv(Path(folder) / f"{name}.csv") if folder else None
+
+
 def read_parts(name):
-    """A public data set as a frame of positive parts, or None without CODANB_DATA."""
-    if not os.environ.get("CODANB_DATA"):
+    """Its parts, made positive."""
+    if (frame := read_public(name)) is None:
         return None
-    frame = pd.read_csv(Path(os.environ["CODANB_DATA"]) / f"{name}.csv")
     if name == "mines":
         return frame.filter(like="PCT_HRS_").replace(0, 1e-6)
     return frame.loc[:, "Al":"Zr"] if name == "gemas" else frame
@@ -31,3 +36,8 @@ def simulate(n_rows, n_parts):
     rng = np.random.default_rng(0)
     logs = rng.normal(size=(n_rows, 5)) @ rng.normal(0, 0.4, (5, n_parts))
     return np.exp(logs + rng.normal(size=n_parts) + rng.normal(0, 0.3, logs.shape))
+
+
+def frame_of(values):
+    """A frame as `read_csv` makes one, with each column in memory of its own."""
+    return pd.DataFrame({f"c{j}": column.copy() for j, column in enumerate(values.T)}, copy=False)

@@ -1,0 +1,143 @@
+"""Get the values and labels out of other libraries' containers, without importing any of them."""
+
+import sys
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._typing import Data, Floats
+
+NUMERIC_KINDS = "fiub"
+_TALL = 1 << 16  # rows from which a frame's columns are worth leaving where they are
+_NARROW = 256  # columns up to which gathering them block by block costs little
+
+
+class Columns:
+    """A tall frame whose columns lie apart in memory. Indexing gathers only the rows asked for."""
+
+    dtype = np.dtype(np.float64)
+    ndim = 2
+
+    def __init__(self, arrays: list[NDArray[Any]]) -> None:
+        self.arrays = arrays
+        self.shape = (len(arrays[0]), len(arrays))
+        self.size = self.shape[0] * self.shape[1]
+
+    def __getitem__(self, rows: Any) -> Floats:
+        return np.moveaxis(np.array([column[rows] for column in self.arrays], np.float64), 0, -1)
+
+
+def _side_by_side(arrays: list[NDArray[Any]]) -> Any:
+    if any(array.dtype.kind not in NUMERIC_KINDS for array in arrays):
+        return np.array([np.fromiter(array, object, len(array)) for array in arrays]).T
+    if 0 < len(arrays) <= _NARROW and len(arrays[0]) >= _TALL:
+        return Columns(arrays)
+    return np.array(arrays).T
+
+
+def quote(label: Hashable) -> str:
+    return repr(label.item() if isinstance(label, np.generic) else label)
+
+
+def is_instance(x: object, module: str, name: str) -> bool:
+    """`isinstance` that imports nothing: no object is of a class whose module is not loaded."""
+    return isinstance(x, getattr(sys.modules.get(module), name, ()))
+
+
+def unwrap(
+    x: Data, name: str, vector: str, wanted: Sequence[Hashable] | None
+) -> tuple[Any, Any, Any]:
+    """Values, column names and row labels of anything but a plain array."""
+    if is_instance(x, "pandas", "DataFrame"):
+        positions = find_columns(x.columns, wanted, name)
+        x = x if positions is None else x.iloc[:, positions]
+        return _frame_values(x), x.columns, x.index
+    if is_instance(x, "pandas", "Series"):
+        if vector == "column" and (
+            wanted is None or not 1 < len(wanted) <= count_shared_names(x, wanted)
+        ):
+            return _pandas_values(x, {x.dtype}), None if x.name is None else [x.name], x.index
+        # A Series with a default index names no parts.
+        named = not is_instance(x.index, "pandas", "RangeIndex")
+        positions = find_columns(x.index, wanted, name) if named else None
+        x = x if positions is None else x.iloc[positions]
+        values = _pandas_values(x, {x.dtype})
+        return values[None] if vector == "column" else values, x.index, [x.name]
+    if (names := columnar_names(x, wanted, name)) is not None:
+        # Column by column, because the libraries' own conversions turn dates into numbers.
+        return _side_by_side([np.asarray(x[column]) for column in names]), names, None
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(x):
+        raise ValueError(f"{name} is a sparse matrix. Convert it with {name}.toarray().")
+    if is_instance(x, "numpy.ma", "MaskedArray") and np.ma.is_masked(x):
+        return np.where(x.mask, np.nan, x.data), None, None
+    try:
+        if isinstance(x, list | tuple) and x and is_instance(x[0], "numpy.ma", "MaskedArray"):
+            return unwrap(np.ma.array(x), name, vector, wanted)
+        values = np.asarray(x)
+    except ValueError as error:
+        raise ValueError(
+            f"{name} has rows of different lengths. Give every row the same number of values."
+        ) from error
+    # One text cell makes NumPy turn every cell into text, which would hide the culprit.
+    return np.asarray(x, dtype=object) if values.dtype.kind in "US" else values, None, None
+
+
+def count_shared_names(series: Any, wanted: Sequence[Hashable]) -> int:
+    """How many of the wanted names a Series has in its index, as a frame's row would."""
+    if is_instance(series.index, "pandas", "RangeIndex"):
+        return 0
+    return sum(label in series.index for label in wanted)
+
+
+def columnar_names(x: Data, wanted: Sequence[Hashable] | None, name: str) -> list[Any] | None:
+    """The columns to read from a polars frame or an Arrow table; None for anything else."""
+    if not (is_instance(x, "polars", "DataFrame") or is_instance(x, "pyarrow", "Table")):
+        return None
+    names = list(x.schema.names() if callable(x.schema.names) else x.schema.names)
+    positions = find_columns(names, wanted, name)
+    return names if positions is None else [names[i] for i in positions]
+
+
+def _frame_values(x: Any) -> Any:
+    dtypes = set(x.dtypes.tolist())
+    if (
+        len(x) >= _TALL
+        and 1 < x.shape[1] <= _NARROW
+        and all(d.kind in NUMERIC_KINDS for d in dtypes)
+    ):
+        arrays = [_pandas_values(column, {column.dtype}) for _, column in x.items()]
+        if any(array.base is None or array.base is not arrays[0].base for array in arrays):
+            return Columns(arrays)
+    return _pandas_values(x, dtypes)
+
+
+def _pandas_values(x: Any, dtypes: set[Any]) -> NDArray[Any]:
+    if any(dtype.kind not in NUMERIC_KINDS for dtype in dtypes):
+        return x.to_numpy(dtype=object)
+    if len(dtypes) == 1 and isinstance(next(iter(dtypes)), np.dtype):
+        return x.to_numpy()
+    return x.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def find_columns(
+    present: Sequence[Hashable], wanted: Sequence[Hashable] | None, name: str
+) -> list[int] | None:
+    """Where the wanted columns are, or None if nothing needs to move."""
+    if wanted is None or list(present) == list(wanted):
+        return None
+    counts = Counter(present)
+    if missing := [label for label in wanted if label not in counts]:
+        raise ValueError(
+            f"{name} lacks the column(s) {', '.join(map(quote, missing))}. Add them, or pass an "
+            "array to match columns by position."
+        )
+    if repeated := [c for c, uses in Counter(wanted).items() if max(uses, counts[c]) > 1]:
+        raise ValueError(
+            f"{name} cannot be matched by name, because the column {quote(repeated[0])} occurs "
+            "more than once. Give every column its own name."
+        )
+    position = {label: i for i, label in enumerate(present)}
+    return [position[label] for label in wanted]
