@@ -16,6 +16,7 @@ from ._parallel import even_ranges, row_ranges, run
 from ._typing import Data, Floats, Labelled
 
 _WEIGHTS_PER_ROW = 1152  # queries times bandwidths in one matrix product
+_FEWEST_WEIGHTS = 100  # with fewer, making the terms would cost more than using them
 _MOST_SUMS = 1 << 20
 
 
@@ -59,7 +60,9 @@ class Bandwidths:
         nearest = np.concatenate(found)
 
         n_terms = len(problem.powers.alphas) * y.n_columns
-        step = max(1, min(_WEIGHTS_PER_ROW, _MOST_SUMS // n_terms) // len(rates))
+        step = max(
+            1, min(_WEIGHTS_PER_ROW, max(_FEWEST_WEIGHTS, _MOST_SUMS // n_terms)) // len(rates)
+        )
         spans = even_ranges(queries.n_rows, step)
         # Threads share out the rows when there are enough of those, and otherwise the queries.
         cut = rows_per_range(spans[0][1] * len(rates), y.n_columns, problem.powers)

@@ -6,16 +6,42 @@ from dataclasses import dataclass
 import numpy as np
 
 from ._inputs import read_choice, read_grid
-from ._kernels.frechet import Sink, running_means
+from ._kernels import frechet
+from ._kernels.frechet import LOGARITHM, Sink
 from ._kernels.nearest import Best
 from ._local import Problem, predict_grid, read_training
 from ._neighbours import visit_neighbours
-from ._parallel import even_ranges
-from ._typing import Data, Ints, Labelled
+from ._parallel import even_ranges, map_ranges, rows_per_task
+from ._typing import Data, Floats, Ints, Labelled
 
 _LANES = 128  # queries that share each call of a kernel
-_GATHERED_CELLS = 1 << 20
+_HELD_CELLS = 1 << 20
+_LARGEST_TABLE_CELLS = 12_000_000
 _CELLS_WORTH_A_TASK = 1 << 18
+
+
+def _table_pays(problem: Problem, ks: Ints) -> bool:
+    """Whether rows are neighbours often enough, and means are few enough, to raise rows once."""
+    n_rows, forms = problem.x.n_rows, problem.powers.forms
+    return (
+        problem.queries.n_rows * int(ks[-1]) >= 2 * n_rows
+        and ks[-1] >= 4 * len(ks)
+        and n_rows * len(forms) * problem.y.n_columns <= _LARGEST_TABLE_CELLS
+        and LOGARITHM not in forms.tolist()
+    )
+
+
+def _term_table(problem: Problem, workers: int | None) -> Floats:
+    shape = len(problem.powers.alphas), problem.y.n_columns
+    table = np.empty((problem.x.n_rows, shape[0] * shape[1]))
+
+    def task(start: int, stop: int) -> None:
+        terms = np.empty((*shape, stop - start))
+        frechet.all_terms(problem.responses(np.arange(start, stop)), problem.powers, terms)
+        table[start:stop] = terms.reshape(-1, stop - start).T
+
+    map_ranges(task, len(table), max(32, rows_per_task(4 * table.shape[1])), workers)
+    return table
 
 
 @dataclass(frozen=True)
@@ -45,16 +71,22 @@ class NearestRows:
         cells = np.argsort(self.grid, kind="stable")
         ks = self.grid[cells]
         most = int(ks[-1])
-        cells_per_query = most * problem.y.n_columns
+        powers, n_parts = problem.powers, problem.y.n_columns
+        n_terms = len(powers.alphas) * n_parts
+        table = _term_table(problem, workers) if _table_pays(problem, ks) else None
+        held = most * n_parts if table is None else max(most, len(ks) * n_terms)
         # Small neighbourhoods take more queries at once, or Python's share would show.
-        wanted = _LANES * max(
-            1, _CELLS_WORTH_A_TASK // (_LANES * cells_per_query * len(problem.powers.alphas))
-        )
-        step = max(1, min(wanted, 4 * _LANES, _GATHERED_CELLS // cells_per_query))
+        wanted = _LANES * max(1, _CELLS_WORTH_A_TASK // (_LANES * most * n_terms))
+        step = max(1, min(wanted, 4 * _LANES, _HELD_CELLS // held))
 
         def visit(start: int, stop: int, best: Best) -> tuple[Sink, int]:
             sink = sink_for(start, stop)
-            running_means(problem.responses(best.ids.T), ks, cells, problem.powers, sink)
+            if table is None:
+                frechet.running_means(problem.responses(best.ids.T), ks, cells, powers, sink)
+            else:
+                sums = np.empty((len(powers.alphas), len(ks), n_parts, stop - start))
+                frechet.tabulated_sums(table, best.ids, ks, cells, sums)
+                frechet.emit_all(sums, self.grid.astype(np.float64), powers, sink)
             return sink, stop - start
 
         spans = even_ranges(problem.queries.n_rows, step)

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ._blas import serial_blas
 from ._inputs import Table, check_fits_in_memory, read_count, read_number, read_parts
 from ._kernels import censored
 from ._labels import label_rows
-from ._parallel import row_ranges, run, sum_ranges
+from ._parallel import run, sum_ranges
 from ._progress import progress_bar
 from ._typing import Data, Floats, Ints, Labelled
 from ._warnings import ConvergenceWarning
@@ -19,6 +20,8 @@ from ._zeros import check_observed, read_thresholds
 _START_SHARE_OF_LIMIT = 0.65
 _LEAST_VARIANCE = 1e-8
 _CELLS_PER_BLOCK = 1 << 15
+_CUBED_ZEROS_PER_BLOCK = 1 << 23
+_MOST_ZEROS_IN_A_ROW = 300
 
 
 @dataclass
@@ -74,7 +77,8 @@ def impute_below_limit(
     Parameters
     ----------
     x : (n, D) array or frame
-        0 marks a value below its limit. Each part needs at least two observed values.
+        0 marks a value below its limit. Each part needs at least two observed values, and a row
+        may have up to 300 zeros.
     limits : float, (D,) or (n, D)
         In the units of `x`. A limit is read only where `x` is zero, and must be positive there.
     max_iter, tol : int, float
@@ -100,7 +104,7 @@ def impute_below_limit(
         check_fits_in_memory(
             (8, parts.n_columns, parts.n_columns), "The model", "Pass fewer parts."
         )
-        ranges = row_ranges(parts.n_rows, max(32, _CELLS_PER_BLOCK // parts.n_columns))
+        ranges = _cut_by_work(parts, hidden.sum(axis=1))
         blocks: list[_Block] = []
         run(
             lambda r: _Block.start(values[slice(*r)], bounds[slice(*r)]),
@@ -114,6 +118,19 @@ def impute_below_limit(
         ceiling = np.nextafter(bounds[hidden], 0)
         values[hidden] = np.exp(np.concatenate(logs)).clip(np.nextafter(0, 1), ceiling)
     return label_rows(values, parts, parts.columns)
+
+
+def _cut_by_work(parts: Table, n_zeros: Ints) -> list[tuple[int, int]]:
+    """Ranges of rows that each take a moment. A row costs the cube of its number of zeros."""
+    if n_zeros.max() > _MOST_ZEROS_IN_A_ROW:
+        raise ValueError(
+            f"x has {n_zeros.max()} zeros in {parts.describe_row(int(n_zeros.argmax()))}, but at "
+            f"most {_MOST_ZEROS_IN_A_ROW} in a row can be imputed together. Drop the rarest parts, "
+            "or use replace_zeros or impute_counts."
+        )
+    share_of_block = min(1 / 32, parts.n_columns / _CELLS_PER_BLOCK)
+    work = np.cumsum(share_of_block + n_zeros**3 / _CUBED_ZEROS_PER_BLOCK).astype(np.int64)
+    return list(pairwise([0, *(1 + np.flatnonzero(np.diff(work))).tolist(), parts.n_rows]))
 
 
 def _read_limits(limits: Data, parts: Table, hidden: np.ndarray) -> Floats:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ._families import check_counts
 from ._inputs import (
     Table,
+    check_counts,
     check_fits_in_memory,
     check_same_rows,
     read_count,

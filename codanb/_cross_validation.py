@@ -17,7 +17,7 @@ _SMALL_CELLS = 1 << 18
 
 def read_folds(folds: Data, x: Table, y: Table, rng: Any) -> Ints:
     """Each row's fold, numbered from 0."""
-    if np.ndim(folds) == 0:
+    if np.isscalar(folds) or getattr(folds, "ndim", 1) == 0 or folds is None:
         n_folds = read_count(folds, "folds", least=2)
         if n_folds > x.n_rows:
             raise ValueError(
@@ -27,10 +27,16 @@ def read_folds(folds: Data, x: Table, y: Table, rng: Any) -> Ints:
 
     import pandas as pd
 
-    labels = np.asarray(folds, dtype=object if isinstance(folds, list | tuple) else None)
-    if labels.size != len(labels):
-        raise ValueError(f"folds has shape {labels.shape}. Pass a number, or one label a row.")
-    codes = pd.factorize(labels.ravel())[0].astype(np.int64)
+    try:
+        labels = (
+            np.fromiter(folds, object) if isinstance(folds, list | tuple) else np.asarray(folds)
+        )
+        codes = pd.factorize(labels.reshape(len(labels)))[0].astype(np.int64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "folds must be a number, or one label for each row. From a list of (train, test) "
+            "splits, label each row with the split that tests it."
+        ) from None
     index = folds.index if isinstance(folds, pd.Series | pd.DataFrame) else None
     table = Table("folds", codes[:, None], (len(codes), 1), index=index)
     check_same_rows(x, y, table)

@@ -2,12 +2,12 @@
 
 from ._kernels import simplex
 from ._labels import label_values
-from ._rowwise import map_rows, read_pair
+from ._rowwise import broadcast, map_rows, read_pair
 from ._typing import Data, Labelled
 
 
 def _divergence(y: Data, fitted: Data, name: str, workers: int | None) -> Labelled:
-    tables = read_pair(y, fitted, ("y", "fitted"), True, workers)
+    tables = broadcast(*read_pair(y, fitted, ("y", "fitted"), True, workers))
     values = map_rows(simplex.divergence, tables, (name == "js",), 1, workers)
     return label_values(values[:, 0], tables[0], name)
 

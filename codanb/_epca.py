@@ -11,10 +11,10 @@ from ._epca_descent import descend
 from ._epca_loss import ProfiledLoss, check_size, from_blocks
 from ._epca_rows import DistinctRows, Rows, distinct_rows, summarise
 from ._epca_search import Search, pca_basis
-from ._inputs import Table, read_count, read_number, read_parts
+from ._inputs import Table, read_count, read_flag, read_number, read_parts
 from ._kernels.logratio import ILR
 from ._logratio import log_ratios
-from ._pca import principal_axes, read_center, read_components
+from ._pca import principal_axes, read_components
 from ._progress import progress_bar
 from ._reduction import Reduction, assemble, check_range
 from ._typing import Data, Floats
@@ -95,7 +95,7 @@ def fit_epca(
     tol: float = TOL,
 ) -> Reduction:
     """`epca` of checked parts."""
-    wanted, center = read_components(n_components, parts), read_center(center)
+    wanted, center = read_components(n_components, parts), read_flag(center, "center")
     limits = read_count(max_iter, "max_iter"), read_number(tol, "tol", positive=True)
     check_range(parts)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._count_fit import CountModel, Counts
 from ._design import Design, least_squares
-from ._inputs import Table, read_table, reject_cells
+from ._inputs import Table, check_counts, read_table, reject_cells
 from ._inputs.containers import is_instance
 from ._kl_fit import fit_kl
 from ._newton import MAX_ITERATIONS, inverse_root
@@ -17,7 +17,6 @@ from ._typing import Floats
 NAMES = ("negbin", "poisson", "gaussian", "binomial")
 _FAMILIES = "statsmodels.genmod.families.family"
 _LINKS = "statsmodels.genmod.families.links"
-_LARGEST_COUNT = 2.0**53
 
 
 class Estimate(NamedTuple):
@@ -28,14 +27,6 @@ class Estimate(NamedTuple):
     dispersion: float
     converged: bool = True
     n_iter: int = 0
-
-
-def check_counts(y: Table) -> None:
-    reject_cells(y, lambda v: v < 0, "a negative count ({:g})", "Counts cannot be negative.")
-    remedy = "Pass whole numbers. For rates, pass the counts, with their denominators as exposure."
-    reject_cells(y, lambda v: v != np.floor(v), "a fractional count ({})", remedy)
-    remedy = "Use a continuous family, such as Gamma."
-    reject_cells(y, lambda v: v > _LARGEST_COUNT, "a count too large to be exact ({:g})", remedy)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from ._inputs import (
     check_fits_in_memory,
     check_parts,
     check_same_rows,
+    read_flag,
     read_grid,
     read_table,
     read_vector,
@@ -59,7 +60,7 @@ def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> 
 
     forms = [form(abs(alpha)) for alpha in safe]
     step = _mark_steps(safe, forms)
-    return Powers(np.array(safe), np.array(forms), step, bool(closed))
+    return Powers(np.array(safe), np.array(forms), step, read_flag(closed, "close_powers"))
 
 
 def _mark_steps(alphas: list[float], forms: list[int]) -> float:
@@ -146,7 +147,8 @@ def weighted_means(
     run(range_sums, even_ranges(n_rows, task_rows), workers, lambda sums: merge(total, sums))
     sums, weight = by_alpha(total[0]), total[0][-1].reshape(len(rates), n_queries)
     sums[powers.forms != LOGARITHM] /= weight  # logs need not: closure removes a common factor
-    frechet.emit_all(np.ascontiguousarray(sums.transpose(0, 2, 1, 3)), powers, sink)
+    means = np.ascontiguousarray(sums.transpose(0, 2, 1, 3))
+    frechet.emit_all(means, np.ones(len(rates)), powers, sink)
 
 
 def frechet_mean(

@@ -46,6 +46,10 @@ def _vary(x: Data, feature: Hashable) -> tuple[Hashable, Table, Callable[[float]
     if hasattr(x, "with_columns"):  # polars
         name = x.columns[find_part(feature, "feature", x.columns, x.width, "column")]
         return name, read_vector(x[[name]], "x"), lambda value: x.with_columns(**{name: value})
+    if hasattr(x, "set_column"):  # Arrow
+        at = find_part(feature, "feature", x.column_names, x.num_columns, "column")
+        name, column = x.column_names[at], read_vector(x.select([at]), "x")
+        return name, column, lambda value: x.set_column(at, name, [np.full(len(x), value)])
     if hasattr(x, "isetitem"):  # pandas
         position = find_part(feature, "feature", x.columns, x.shape[1], "column")
 

@@ -1,5 +1,7 @@
 """The one labeller: results take the form that the input had."""
 
+import contextlib
+import json
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -19,6 +21,8 @@ def label(values: NDArray[Any], index: Sequence[Hashable] | None, columns: Any =
     """A Series for 1-d values, named by `columns`; otherwise a DataFrame."""
     import pandas as pd
 
+    if isinstance(columns, list | tuple) and values.ndim == 2 and isinstance(columns[0], tuple):
+        columns = pd.Index(list(columns))  # a MultiIndex again
     if values.ndim == 1:
         return pd.Series(values, index=index, name=columns, copy=False)
     return pd.DataFrame(values, index=index, columns=columns, copy=False)
@@ -48,13 +52,17 @@ def label_coordinates(
     """`label_rows`, and a note of the parts' names so that the inverse map can restore them."""
     result = label_rows(values, parts, columns)
     if parts.index is not None:
-        result.attrs[_PARTS_ATTRIBUTE] = parts.columns.tolist()
+        # As text, because pandas copies attrs at every step, and writes them to Parquet as JSON.
+        with contextlib.suppress(TypeError):  # names such as dates are not remembered
+            result.attrs[_PARTS_ATTRIBUTE] = json.dumps(parts.columns.tolist())
     return result
 
 
 def remembered_parts(z: Data, n_parts: int) -> list[Hashable] | None:
-    names = getattr(z, "attrs", {}).get(_PARTS_ATTRIBUTE)
-    return names if names is not None and len(names) == n_parts else None
+    note = getattr(z, "attrs", {}).get(_PARTS_ATTRIBUTE)
+    if note is None or len(names := json.loads(note)) != n_parts:
+        return None
+    return [tuple(name) if isinstance(name, list) else name for name in names]
 
 
 def named_index(values: NDArray[Any], name: Hashable) -> Any:

@@ -13,6 +13,7 @@ from ._inputs import (
     check_finite,
     check_fits_in_memory,
     check_same_rows,
+    read_flag,
     read_grid,
     read_table,
     reject_cells,
@@ -103,7 +104,7 @@ def choose_metric(
     x: Table, largest: float, squared: bool, standardize: bool, workers: int | None
 ) -> tuple[Metric, float]:
     """The metric, and its `unit`."""
-    if standardize:
+    if read_flag(standardize, "standardize"):
         deviations = column_deviations(x, workers)
         # A constant column adds the same to every distance, so it gets next to no weight.
         scales = 1 / np.where(deviations > 0, deviations.clip(min=1e-300), _LARGEST_PREDICTOR)

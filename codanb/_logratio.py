@@ -1,5 +1,6 @@
 """The clr, alr and ilr maps, and their inverses."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from numbers import Integral
 
@@ -75,6 +76,11 @@ def find_part(
                 f"{name}={ref} is out of range for {n_parts} {kind}s. Pass a position from 0 to "
                 f"{n_parts - 1}, or a column name."
             )
+        if columns is not None and ref in columns and list(columns)[int(ref)] != ref:
+            raise ValueError(
+                f"{name}={ref} could be a position or the name of another {kind}. Give the "
+                f"{kind}s text names, or pass a negative position."
+            )
         return int(ref) % n_parts
     if columns is None:
         raise ValueError(f"{name}={ref!r} is a name, but the {kind}s have none. Pass a position.")
@@ -133,7 +139,7 @@ def alr(x: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labelled:
     x : (..., D) array or frame
         Positive parts, in any unit.
     ref : int or column name
-        An integer is always a position. Gan and Valdez use -1.
+        An integer is a position. Gan and Valdez use -1.
 
     Returns
     -------
@@ -170,22 +176,23 @@ def alr_inv(z: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labell
     table = read_table(z, "z", nd=True)
     n_parts = table.n_columns + 1
     names = None
-    if table.columns is not None:
-        original = remembered_parts(z, n_parts)
-        left_out = [name for name in original or () if name not in table.columns]
-        if original is not None and len(left_out) == 1:
-            names = original
-            if names[find_part(ref, "ref", names, n_parts)] != left_out[0]:
+    if (given := table.names) is not None:
+        names = remembered_parts(z, n_parts)
+        left_out = list((Counter(names) - Counter(given)).elements())
+        if names is not None and len(left_out) == 1:
+            position = find_part(ref, "ref", names, n_parts)
+            if names[position] != left_out[0]:
                 raise ValueError(
                     f"z holds log-ratios to the part {left_out[0]!r}, but ref={ref!r}. Pass the "
                     "ref that alr was given."
                 )
-            table = read_table(z, "z", columns=[name for name in names if name != left_out[0]])
+            if (others := names[:position] + names[position + 1 :]) != list(given):
+                table = read_table(z, "z", columns=others)
         elif isinstance(ref, Integral):
-            names = list(table.columns)
+            names = list(given)
             names.insert(find_part(ref, "ref", None, n_parts), "ref")
         else:
-            names = [ref, *table.columns]
+            names = [ref, *given]
     position = find_part(ref, "ref", names, n_parts)
     return label_rows(compositions(table, ALR, workers, ref=position), table, names)
 

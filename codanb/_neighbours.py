@@ -1,13 +1,14 @@
 """Exact nearest neighbours. Of equally distant rows the earlier one wins.
 
-The rows are cut into shards, each indexed by one thread. Few queries carry their best k from shard
-to shard, so that only a few indexes exist at a time; many queries keep them all.
+The rows are cut into shards. With few queries, each thread indexes and searches its shards one at
+a time, and the threads' lists are merged. Many queries share the indexes of all shards.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,15 +19,17 @@ from ._inputs import Table, conform
 from ._kernels import kdtree, screen
 from ._kernels.nearest import BLOCK, NO_ROW, Best, Metric
 from ._kernels.ordering import sort_rows
-from ._parallel import Result, count_workers, even_ranges, run
+from ._parallel import Result, count_workers, run
 from ._typing import Floats
 
 _Search = Callable[[Floats, Metric, Best], object]
 
-_SHARD_ROWS = 1 << 19  # an index of this size is built within the cache
-_LARGEST_SHARD_CELLS = 1 << 22  # and one of this size within a fraction of a second
-_MOST_SHARDS_AT_ONCE = 8
-_MOST_CARRIED_NEIGHBOURS = 1 << 22
+_SHARD_ROWS_PER_QUERY = 512  # every query visits every shard
+_CACHED_SHARD_CELLS = 1 << 16
+_FAST_SHARD_ROWS = 1 << 19  # beyond this, building a tree slows down
+_LARGEST_SHARD_CELLS = 1 << 22  # is indexed, or searched, within a fraction of a second
+_MOST_STREAMS = 8
+_MOST_STREAMED_NEIGHBOURS = 1 << 21
 _SMALLEST_LEAF = 24
 _FEW_PREDICTORS = 5
 _PROBE_ROWS, _PROBE_QUERIES = 1 << 13, 16
@@ -92,12 +95,25 @@ def _spread_sample(values: Any, size: int) -> Floats:
 def _tree_would_prune(x: Table, queries: Table, k: int, metric: Metric) -> bool:
     """Try one on a sample: what matters is how many dimensions the data really fill."""
     if x.n_columns <= _FEW_PREDICTORS or queries.n_rows < _PROBE_QUERIES:
-        return True
+        return x.n_columns <= _FEW_PREDICTORS
     rows = _spread_sample(x.source, min(_PROBE_ROWS, _LARGEST_SHARD_CELLS // x.n_columns + 1))
     probes = _spread_sample(queries.source, _PROBE_QUERIES)
-    best = _empty_lists(len(probes), math.ceil(k * len(rows) / x.n_rows))
+    # One more than its share of k, since a probe may be in the sample, and find itself at once.
+    best = _empty_lists(len(probes), min(len(rows), 1 + math.ceil(k * len(rows) / x.n_rows)))
     n_seen = _build_tree(rows, 0, queries.n_rows, metric, _Space())(probes, metric, best)
     return n_seen < _LARGEST_SHARE_SEEN * len(rows) * len(probes)  # type: ignore[operator]
+
+
+def _cut_shards(x: Table, n_queries: int, k: int) -> list[tuple[int, int]]:
+    """Each has at least k rows."""
+    wanted = min(_SHARD_ROWS_PER_QUERY * n_queries, max(_FAST_SHARD_ROWS, 16 * n_queries))
+    cells = min(max(wanted * x.n_columns, _CACHED_SHARD_CELLS), _LARGEST_SHARD_CELLS)
+    count = max(1, min(math.ceil(x.n_rows * x.n_columns / cells), x.n_rows // k))
+    return list(pairwise(i * x.n_rows // count for i in range(count + 1)))
+
+
+def _ignore(_: object) -> None:
+    """For loops that go through the runner only so that Ctrl-C can stop them."""
 
 
 def visit_neighbours(
@@ -117,40 +133,44 @@ def visit_neighbours(
     n_queries = queries.n_rows
     use_tree = _tree_would_prune(x, queries, k, metric)
     build = _build_tree if use_tree else _build_screen
-    shard_rows = min(max(_SHARD_ROWS, 16 * n_queries), _LARGEST_SHARD_CELLS // x.n_columns)
-    shards = even_ranges(x.n_rows, max(shard_rows, 2 * k))
-    at_once = min(count_workers(workers), _MOST_SHARDS_AT_ONCE)
-    carried = None
-    if len(shards) > at_once and n_queries * k <= _MOST_CARRIED_NEIGHBOURS:
-        carried = _empty_lists(n_queries, k)
+    shards = _cut_shards(x, n_queries, k)
+    n_streams = min(count_workers(workers), _MOST_STREAMS, len(shards))
+    streaming = len(shards) > 1 and n_streams * n_queries * k <= _MOST_STREAMED_NEIGHBOURS
+    streamed: list[Best] = []
     searches: list[_Search] = []
 
-    spaces = [_Space() for _ in shards]
+    def index(shard: tuple[int, int], space: _Space | None = None) -> _Search:
+        return build(x.rows(*shard), shard[0], n_queries, metric, space or _Space())
 
-    def index(slot: int) -> _Search:
-        return build(x.rows(*shards[slot]), shards[slot][0], n_queries, metric, spaces[slot])
+    def stream(number: int) -> Best:
+        best, space = _empty_lists(n_queries, k), _Space()
 
-    def improve(span: tuple[int, int]) -> Best:
-        start, stop = span
-        if carried is None:
-            best = _empty_lists(stop - start, k)
-        else:
-            best = Best(carried.distances[start:stop], carried.ids[start:stop])
-        rows = queries.rows(start, stop)
-        # Through the runner, which looks for Ctrl-C between shards.
-        run(lambda search: search(rows, metric, best), searches, 1, lambda _: None)
+        def search_shard(shard: tuple[int, int]) -> None:
+            search = index(shard, space)
+
+            def improve(span: tuple[int, int]) -> None:
+                rows = slice(*span)
+                search(queries.rows(*span), metric, Best(best.distances[rows], best.ids[rows]))
+
+            run(improve, spans, 1, _ignore)
+
+        run(search_shard, shards[number::n_streams], 1, _ignore)
         return best
 
     def finish(span: tuple[int, int]) -> Result:
-        best = improve(span)
-        sort_rows(*best)
-        return visit(*span, best)
+        if streaming:
+            distances = np.hstack([best.distances[slice(*span)] for best in streamed])
+            ids = np.hstack([best.ids[slice(*span)] for best in streamed])
+        else:
+            distances, ids = best = _empty_lists(span[1] - span[0], k)
+            rows = queries.rows(*span)
+            run(lambda search: search(rows, metric, best), searches, 1, _ignore)
+        sort_rows(distances, ids)
+        return visit(*span, Best(distances[:, :k], np.ascontiguousarray(ids[:, :k])))
 
     with nullcontext() if use_tree else serial_blas():
-        while carried is not None and len(shards) > at_once:
-            run(index, range(at_once), workers, searches.append)
-            run(improve, spans, workers, lambda _: None)
-            searches.clear()
-            del shards[:at_once]
-        run(index, range(len(shards)), workers, searches.append)
+        if streaming:
+            run(stream, range(n_streams), workers, streamed.append)
+        else:
+            run(index, shards, workers, searches.append)
         run(finish, spans, workers, collect)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ._blas import serial_blas
-from ._inputs import Table, read_count, read_number, read_parts
+from ._inputs import Table, read_count, read_flag, read_number, read_parts
 from ._kernels.logratio import ILR, from_helmert, to_helmert
 from ._logratio import log_ratios
 from ._parallel import rows_per_task, sum_ranges
@@ -31,12 +31,6 @@ def read_components(n_components: Any, parts: Table) -> int | float:
             f"{parts.n_columns} parts. Pass at most {most}."
         )
     return count
-
-
-def read_center(center: Any) -> bool:
-    if not isinstance(center, bool | np.bool_):
-        raise ValueError(f"center must be True or False; got {center!r:.60}.")
-    return bool(center)
 
 
 def _cross_product(rows: Floats, workers: int | None) -> Floats:
@@ -82,7 +76,7 @@ def fit_pca(parts: Table, n_components: Any, center: bool, workers: int | None) 
     wanted = read_components(n_components, parts)
     z = log_ratios(parts, ILR, workers)
     mean = np.zeros(z.shape[1])
-    if read_center(center):
+    if read_flag(center, "center"):
         mean = np.einsum("ij->j", z) / len(z)
         z -= mean
     with serial_blas():

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import Table, check_same_rows, read_parts, read_table
+from ._inputs import Table, check_fits_in_memory, check_parts, check_same_rows, read_table
+from ._inputs.containers import Broadcast
 from ._kernels.scan import first_nan_row
 from ._parallel import map_ranges, rows_per_task
 from ._typing import Data, Floats
@@ -25,6 +26,7 @@ def map_rows(
     A kernel that can fail writes NaN in that row; `failure` is then raised, with the row at `{}`.
     """
     first = tables[0]
+    check_fits_in_memory((first.n_rows, n_columns), "The result", "Pass fewer rows at a time.")
     out = np.empty((first.n_rows, n_columns))
 
     def task(start: int, stop: int) -> None:
@@ -39,35 +41,29 @@ def map_rows(
 def read_pair(
     x: Data, y: Data, names: tuple[str, str], zeros: bool, workers: int | None
 ) -> tuple[Table, Table]:
-    """Two sets of compositions, with parts matched by name and leading axes broadcast.
-
-    The first table carries the labels for the result.
-    """
-    first = read_parts(x, names[0], zeros=zeros, nd=True, workers=workers)
-    second = read_parts(
-        y,
-        names[1],
-        zeros=zeros,
-        nd=True,
-        columns=first.columns,
-        n_columns=first.n_columns,
-        workers=workers,
-    )
-    if (
-        hasattr(y, "columns")
-        and len(given := read_table(y[:1], names[1]).columns) > first.n_columns
-    ):
-        extra = [name for name in given if name not in first.columns]
+    """Two sets of compositions, with the same parts in the same order."""
+    first, second = read_table(x, names[0], nd=True), read_table(y, names[1], nd=True)
+    if first.names and second.names and second.n_columns > first.n_columns:
+        extra = [name for name in second.columns if name not in first.columns]
         raise ValueError(
             f"{names[1]} has the part(s) {extra!r:.200}, which {names[0]} lacks. Pass the same "
             "parts in both."
         )
+    if second.n_columns != first.n_columns or second.names != first.names:
+        second = read_table(y, names[1], nd=True, columns=first.names, n_columns=first.n_columns)
+    for table in (first, second):
+        check_parts(table, zeros=zeros, workers=workers)
+    return first, second
+
+
+def broadcast(first: Table, second: Table) -> tuple[Table, Table]:
+    """Pair up the rows, without repeating any in memory. The first table gets all the labels."""
     try:
         shape = np.broadcast_shapes(first.shape, second.shape)
     except ValueError:
         raise ValueError(
-            f"{names[0]} has shape {first.shape} but {names[1]} has shape {second.shape}. Pass "
-            "the same number of rows, or one row to pair with all."
+            f"{first.name} has shape {first.shape} but {second.name} has shape {second.shape}. "
+            "Pass the same number of rows, or one row to pair with all."
         ) from None
     if first.shape == second.shape:
         check_same_rows(first, second)
@@ -80,5 +76,5 @@ def read_pair(
 def _stretch(table: Table, shape: tuple[int, ...]) -> Table:
     if table.shape == shape:
         return table
-    values = np.broadcast_to(table.values.reshape(table.shape), shape).reshape(-1, shape[-1])
-    return replace(table, source=values, shape=shape, index=None)
+    source = Broadcast(table.values.reshape(table.shape), shape)
+    return replace(table, source=source, shape=shape, index=None)

@@ -1,5 +1,7 @@
 """Closure, and the operations of the Aitchison geometry."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ._blas import serial_blas
@@ -8,7 +10,7 @@ from ._kernels import simplex
 from ._kernels.logratio import CLR
 from ._labels import label, label_rows, label_values
 from ._logratio import log_ratios
-from ._rowwise import map_rows, read_pair
+from ._rowwise import broadcast, map_rows, read_pair
 from ._typing import Data, Labelled
 
 
@@ -37,7 +39,7 @@ def perturb(x: Data, y: Data, *, workers: int | None = None) -> Labelled:
     >>> cb.perturb([1, 1, 2], [2, 1, 1])
     array([0.4, 0.2, 0.4])
     """
-    first, second = read_pair(x, y, ("x", "y"), True, workers)
+    first, second = broadcast(*read_pair(x, y, ("x", "y"), True, workers))
     failure = "x and y have no positive part in common in {}. Replace their zeros first."
     values = map_rows(simplex.perturb, [first, second], (), first.n_columns, workers, failure)
     return label_rows(values, first, first.columns)
@@ -60,6 +62,13 @@ def power(x: Data, a: float, *, workers: int | None = None) -> Labelled:
     return label_rows(values, parts, parts.columns)
 
 
+def _compare_clr(x: Data, y: Data, distance: bool, workers: int | None) -> Labelled:
+    pair = read_pair(x, y, ("x", "y"), False, workers)
+    tables = broadcast(*(replace(t, source=log_ratios(t, CLR, workers)) for t in pair))
+    values = map_rows(simplex.inner_or_distance, tables, (distance,), 1, workers)
+    return label_values(values[:, 0], tables[0])
+
+
 def aitchison_inner(x: Data, y: Data, *, workers: int | None = None) -> Labelled:
     """The Aitchison inner product of each pair of rows, ``sum(clr(x) * clr(y))``.
 
@@ -70,11 +79,7 @@ def aitchison_inner(x: Data, y: Data, *, workers: int | None = None) -> Labelled
     >>> round(cb.aitchison_inner([1, 2, 4], [4, 2, 1]), 4)
     -0.9609
     """
-    first, second = read_pair(x, y, ("x", "y"), False, workers)
-    values = np.einsum(
-        "ij,ij->i", log_ratios(first, CLR, workers), log_ratios(second, CLR, workers)
-    )
-    return label_values(values, first)
+    return _compare_clr(x, y, False, workers)
 
 
 def aitchison_distance(x: Data, y: Data, *, workers: int | None = None) -> Labelled:
@@ -88,10 +93,7 @@ def aitchison_distance(x: Data, y: Data, *, workers: int | None = None) -> Label
     >>> round(cb.aitchison_distance([1, 2, 4], [4, 2, 1]), 4)
     1.9605
     """
-    first, second = read_pair(x, y, ("x", "y"), False, workers)
-    gaps = log_ratios(first, CLR, workers)
-    gaps -= log_ratios(second, CLR, workers)
-    return label_values(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)), first)
+    return _compare_clr(x, y, True, workers)
 
 
 def variation_matrix(x: Data, *, workers: int | None = None) -> Labelled:

@@ -16,7 +16,8 @@ from ._local import Method, column_deviations, largest_predictor, predict_grid, 
 from ._typing import Data, Floats, Ints, Labelled
 
 _LARGEST_DEFAULT_K = 100
-_DEFAULT_BANDWIDTHS = np.geomspace(0.01, 2, 12)  # times the spread of x
+_NARROWEST, _WIDEST = 0.01, 2.0  # default bandwidths, over the spread of x
+_BANDWIDTHS_PER_DECADE, _MOST_BANDWIDTHS = 5, 40
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -121,6 +122,20 @@ class KernelTuning(TuningResult):
     @property
     def h_grid(self) -> Floats:
         return self._method.grid
+
+
+def _default_bandwidths(x: Table, standardize: bool, workers: int | None) -> Floats:
+    largest_predictor(x, workers)
+    deviations = column_deviations(x, workers)
+    # A long tail inflates the deviation far beyond the distances among most rows.
+    quartiles = [np.quantile(c.astype(np.float64), [0.25, 0.75]) for c in x.column_arrays()]
+    middles = np.diff(quartiles)[:, 0]
+    bulk = np.where(middles > 0, np.minimum(middles, deviations), deviations)
+    units = np.where(deviations > 0, deviations, 1.0) if standardize else 1.0
+    low = _NARROWEST * (math.hypot(*bulk / units) or 1)
+    high = _WIDEST * (math.hypot(*deviations / units) or 1)
+    count = math.ceil(_BANDWIDTHS_PER_DECADE * (math.log10(high) - math.log10(low)))
+    return np.geomspace(low, high, min(count, _MOST_BANDWIDTHS))
 
 
 def _tune(
@@ -254,8 +269,8 @@ def tune_alpha_kernel(
     x : (n, p) or (n,) array or frame
     y : (n, D) array or frame
     h : sequence, optional
-        By default 12 values in geometric steps, from 0.01 to 2 times the root of the predictors'
-        total variance.
+        By default five geometric steps a decade, from 0.01 to 2 times the root of the predictors'
+        total variance. The low end uses a predictor's interquartile range where that is smaller.
     alpha, folds, loss, rng
         As in `tune_alpha_knn`.
     kernel, close_powers, standardize
@@ -271,11 +286,7 @@ def tune_alpha_kernel(
     tables = read_training(x, y)
     data = (*tables, read_folds(folds, *tables, rng))
     if h is None:
-        largest_predictor(tables[0], workers)
-        deviations = column_deviations(tables[0], workers)
-        h = _DEFAULT_BANDWIDTHS * (
-            math.hypot(*(deviations > 0 if standardize else deviations)) or 1
-        )
+        h = _default_bandwidths(tables[0], standardize, workers)
     method, _ = Bandwidths.read(h, kernel)
     return _tune(
         KernelTuning, method, data, alpha, loss, close_powers, standardize, workers, progress

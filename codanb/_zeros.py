@@ -7,6 +7,7 @@ import numpy as np
 
 from ._inputs import (
     Table,
+    check_counts,
     check_finite,
     check_same_rows,
     conform,
@@ -103,8 +104,7 @@ def impute_counts(counts: Data, *, workers: int | None = None) -> Labelled:
     array([0.005 , 0.2985, 0.6965])
     """
     table = read_parts(counts, "counts", zeros=True, workers=workers)
-    remedy = "Pass the raw counts; for other data use replace_zeros or impute_below_limit."
-    reject_cells(table, lambda rows: rows != np.rint(rows), "a fractional count ({:g})", remedy)
+    check_counts(table, "For other data use replace_zeros or impute_below_limit.")
     shares = map_rows(simplex.close, [table], (1.0,), table.n_columns, workers)
     step = rows_per_task(table.n_columns)
 
@@ -126,7 +126,8 @@ def impute_counts(counts: Data, *, workers: int | None = None) -> Labelled:
 
 def _impute_count_rows(totals: Floats, smallest: Floats, counts: Floats, out: Floats) -> None:
     size = counts.sum(axis=1, keepdims=True)
-    prior = (totals - counts) / (totals.sum() - size)
+    prior = np.maximum(totals - counts, 1.0)  # it is at least 1, unless the total has rounded
+    prior /= prior.sum(axis=1, keepdims=True)
     strength = np.exp(-np.log(prior).mean(axis=1, keepdims=True))
     imputed = prior * (strength / (size + strength))
     imputed = np.where(imputed > smallest, SHARE_OF_SMALLEST * smallest, imputed)

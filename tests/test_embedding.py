@@ -147,6 +147,7 @@ def test_the_cache_is_used_but_never_stale(copy):
         "cb.alpha_knn(x[:n], y[:n], x[:n], metric='manhattan')",
         "cb.tune_alpha_knn(x[:n], y[:n])",
         "cb.tune_alpha_kernel(x[: n // 4, :2], y[: n // 4], folds=20)",
+        "cb.impute_below_limit(y[:n].reshape(-1, 400).round(), 0.5, max_iter=1)",
         "cb.epca(y[:n] ** 2, 4)",
     ],
 )

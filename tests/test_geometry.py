@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -182,6 +184,7 @@ def test_parts_are_matched_by_name(frame):
         (lambda x: cb.perturb(x, x.to_numpy()[:2]), r"shape \(5, 4\) but y has shape \(2, 4\)"),
         (lambda x: cb.kl_divergence(x, x[::-1]), "different indexes"),
         (lambda x: cb.kl_divergence(x[[*"abc"]], x), "fitted has the part.*'d'"),
+        (lambda x: cb.kl_divergence(x[[*"abc"]], x.mean()), "fitted has the part.*'d'"),
         (lambda x: cb.power([0, 1], -1), "only with a > 0"),
         (lambda x: cb.clr_inv([[0, 1], [np.nan, 0]]), "missing value .* row 1, column 0"),
         (lambda x: cb.ilr_inv([[0, np.inf]]), "infinite value at row 0, column 1"),
@@ -190,3 +193,29 @@ def test_parts_are_matched_by_name(frame):
 def test_errors(call, message, frame):
     with pytest.raises(ValueError, match=message):
         call(frame)
+
+
+@pytest.mark.parametrize("columns", [[*"aabc"], pd.MultiIndex.from_product([[*"pq"], [1, 2]])])
+@pytest.mark.parametrize("name", MAPS)
+def test_unusual_names_come_back(name, columns, frame):
+    forward, inverse, options = MAPS[name]
+    frame = frame.set_axis(columns, axis=1)
+    pd.testing.assert_frame_equal(inverse(forward(frame, *options), *options), cb.closure(frame))
+
+
+def test_coordinates_can_be_saved_whatever_the_parts_are_called(frame, tmp_path):
+    for names in (frame.columns, pd.interval_range(0, 4)):
+        cb.ilr(frame.set_axis(names, axis=1)).to_parquet(tmp_path / "z.parquet")
+        assert_allclose(cb.ilr_inv(pd.read_parquet(tmp_path / "z.parquet")), cb.closure(frame))
+
+
+@pytest.mark.parametrize("compare", [cb.aitchison_distance, cb.kl_divergence])
+def test_all_pairs_need_memory_for_the_result_only(compare, rng):
+    x = rng.random((500, 50))
+    expected = compare(x[7], x)
+    tracemalloc.start()
+    pairs = compare(x[:, None], x, workers=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(pairs[7], expected)
+    assert peak < 5 * pairs.nbytes

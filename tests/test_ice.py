@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -48,3 +49,11 @@ def test_labels_and_default_grid(rng):
 def test_errors(predict, options, message):
     with pytest.raises(ValueError, match=message):
         cb.ice(predict, np.ones((100_000, 2)), **options)
+
+
+def test_an_arrow_table_keeps_its_names(rng):
+    x = pd.DataFrame(rng.random((20, 2)), columns=["u", "v"])
+    predict = cb.kl_regression(x, rng.random((20, 3))).predict
+    assert_allclose(
+        cb.ice(predict, pa.table(x[["v", "u"]]), "u").mean, cb.ice(predict, x, "u").mean
+    )

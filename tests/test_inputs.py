@@ -85,6 +85,7 @@ FORMS = {
     "list": lambda v: v.tolist(),
     "Decimal": lambda v: frame(v).map(Decimal),
     "pandas": frame,
+    "dict": lambda v: frame(v).to_dict("list"),
     "pandas mixed": lambda v: frame(v).astype({"a": "int16"}),
     "nullable": lambda v: frame(v).convert_dtypes(),
     "Arrow": lambda v: frame(v).convert_dtypes(dtype_backend="pyarrow"),
@@ -143,6 +144,7 @@ BAD = {
     "text": (frame(PARTS).assign(c="1.5"), "holds text.* column 'c'"),
     "polars text": (pl.from_pandas(frame(PARTS).assign(c="x")), "holds text.* column 'c'"),
     "dates": (frame(PARTS).assign(c=pd.Timestamp(0)), "holds a Timestamp.* column 'c'"),
+    "categories": (frame(PARTS).astype({"c": "category"}), "holds text.* column 'c'"),
     "complex": (PARTS + 1j, "dtype complex128"),
     "sparse": (scipy.sparse.csr_array(PARTS), r"sparse.*\.toarray\(\)"),
     "no rows": (PARTS[:0], "is empty"),
@@ -217,3 +219,20 @@ def test_a_frames_row_is_one_query():
 def test_indexes_must_agree():
     with pytest.raises(ValueError, match=r"different indexes, first at row 0 \(0 and 39\)"):
         cb.alpha_knn(frame(X), frame(PARTS)[::-1], X)
+
+
+def test_a_series_for_one_predictor_is_a_row_or_the_right_column():
+    table = frame(PARTS)
+    expected = cb.alpha_knn(PARTS[:, 2], PARTS, PARTS[5, 2])
+    assert_allclose(cb.alpha_knn(table[["c"]], PARTS, table.iloc[5]), expected)
+    with pytest.raises(ValueError, match=r"x_new lacks the column\(s\) 'c'"):
+        cb.alpha_knn(table["c"], PARTS, table["a"])
+
+
+def test_integer_labels_are_names_too():
+    table = pd.DataFrame(PARTS)
+    row, backwards = table.iloc[0], table.iloc[0, ::-1]
+    assert cb.aitchison_distance(row, backwards) == cb.aitchison_distance(backwards, row) == 0
+    assert_allclose(cb.pca(table, 2).transform(backwards), cb.pca(table, 2).scores.iloc[0])
+    with pytest.raises(ValueError, match="ref=1 could be a position or the name"):
+        cb.alr(table.set_axis([1, 2, 3, 4], axis=1), 1)

@@ -79,8 +79,8 @@ def test_mean_of_a_frame_is_labelled():
 
 @pytest.mark.parametrize("close_powers", [False, True])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
-def test_knn_grid(problem, metric, close_powers):
-    ks = [9, 1, 300, 9, 2]
+@pytest.mark.parametrize("ks", [[9, 1, 300, 9, 2], [4, 1, 4, 2]], ids=["tabulated", "gathered"])
+def test_knn_grid(problem, metric, close_powers, ks):
     expected = [[naive.alpha_knn(*problem, a, k, metric, close_powers) for k in ks] for a in ALPHAS]
     ours = cb.alpha_knn(*problem, alpha=ALPHAS, k=ks, metric=metric, close_powers=close_powers)
     assert_allclose(ours, expected, rtol=1e-12)
@@ -95,6 +95,14 @@ def test_kernel_grid(problem, kernel, close_powers):
     ]
     ours = cb.alpha_kernel(*problem, alpha=alphas, h=hs, kernel=kernel, close_powers=close_powers)
     assert_allclose(ours, expected, rtol=1e-11)
+
+
+@each_method
+@pytest.mark.parametrize("close_powers", [False, True])
+def test_an_even_grid_of_alphas_equals_single_calls(method, close_powers, problem):
+    alphas = np.arange(-20, 31) / 10
+    expected = [method(*problem, alpha=alpha, close_powers=close_powers) for alpha in alphas]
+    assert_allclose(method(*problem, alpha=alphas, close_powers=close_powers), expected, rtol=1e-12)
 
 
 def test_arctic_lake_references(data, reference):
@@ -190,6 +198,7 @@ def test_memory_mapped_rows_are_not_copied(method, order, tmp_path, rng):
         ({"k": []}, "non-empty"),
         ({"alpha": np.nan}, "alpha must hold finite"),
         ({"metric": "cosine"}, "metric must be one of 'euclidean', 'manhattan'"),
+        ({"standardize": "no"}, "standardize must be True or False"),
         ({"workers": 0}, "workers must be a positive"),
         ({"alpha": np.ones(10**5), "k": np.ones(10**5)}, r"would have shape .* 22,400\.0 GB"),
     ],

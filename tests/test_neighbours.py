@@ -60,7 +60,7 @@ def test_equals_brute_force(kind, p, metric, rng):
 @pytest.mark.parametrize("carried", [0, 10**6], ids=["kept", "streamed"])
 def test_each_strategy_over_many_shards(kind, tree, carried, rng, monkeypatch):
     monkeypatch.setattr(_neighbours, "_LARGEST_SHARD_CELLS", 900)
-    monkeypatch.setattr(_neighbours, "_MOST_CARRIED_NEIGHBOURS", carried)
+    monkeypatch.setattr(_neighbours, "_MOST_STREAMED_NEIGHBOURS", carried)
     monkeypatch.setattr(_neighbours, "_tree_would_prune", lambda *_: tree)
     x, queries = draw(kind, rng, 4001, 3)
     for k, workers in ((1, 1), (40, 3), (700, 2)):
@@ -76,3 +76,8 @@ def test_any_small_table(data, n, p):
     queries = data.draw(arrays(float, (20, p), elements=values))
     k = data.draw(st.integers(1, n))
     np.testing.assert_array_equal(search(x, queries, k), naive.neighbours(x, queries, k))
+
+
+def test_rows_as_queries_do_not_make_a_tree_look_good(rng):
+    x = read_table(rng.normal(size=(40_000, 30)), "x")
+    assert not _neighbours._tree_would_prune(x, x, 3, Metric(np.ones(30), True))

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone, is_regressor
 from sklearn.compose import ColumnTransformer
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks
@@ -118,7 +118,7 @@ def test_regressors_equal_the_functions(regressor, function, frames):
     assert_allclose(fitted.predict(x[["v", "u"]]), expected)
     score = -cb.kl_divergence(y, expected).mean()
     assert fitted.score(x, y[[*"dcba"]]) == pytest.approx(score)
-    assert adapters.kl_scorer(fitted, x, y) == pytest.approx(score)
+    assert adapters.kl_scorer(make_pipeline(fitted), x, y[[*"dcba"]]) == pytest.approx(score)
     with pytest.raises(ValueError, match="different indexes"):
         clone(regressor).fit(x, y[::-1])
 
@@ -151,3 +151,17 @@ def test_errors_name_the_cell(frames):
     y.loc[103, "b"] = 0
     with pytest.raises(ValueError, match=r"zero at row 3 \(index 103\), column 'b'"):
         adapters.LogRatio().fit(y)
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_a_pipelines_fresh_index_is_no_mismatch(output, frames):
+    x, y = frames
+    pipeline = make_pipeline(StandardScaler(), adapters.KLRegressor())
+    expected = cross_val_score(pipeline, x, y)
+    pipeline.set_output(transform=output)
+    assert_allclose(cross_val_score(pipeline, x.to_numpy(), y, error_score="raise"), expected)
+
+
+def test_the_default_replacement_is_small_in_every_row():
+    x = np.array([[0.9, 0.1, 0], [0.8, 0.2, 0], [0, 0, 1]])
+    assert_allclose(adapters.ZeroReplacer().fit_transform(x), x, atol=0.01)

@@ -130,6 +130,7 @@ def test_infinite_everywhere_points_to_js(tune, problem):
         ({"folds": ["a"] * 90}, "only one label"),
         ({"folds": ["a", "b", None] * 30}, "missing label at row 2"),
         ({"folds": ["a", "b", np.nan] * 30}, "missing label at row 2"),
+        ({"folds": [(np.arange(9), np.arange(9, 90))] * 2}, "one label for each row"),
         ({"k": [82]}, "smallest training set has 81"),
         ({"loss": "mse"}, "loss must be one of"),
     ],
@@ -137,3 +138,10 @@ def test_infinite_everywhere_points_to_js(tune, problem):
 def test_bad_options(problem, options, message):
     with pytest.raises(ValueError, match=message):
         cb.tune_alpha_knn(*problem, **options)
+
+
+def test_default_bandwidths_reach_the_bulk_of_a_skewed_predictor(rng):
+    x = rng.lognormal(0, 2.5, 1000)
+    y = np.exp(np.c_[np.sin(3 * np.log(x)), np.zeros(1000)] + rng.normal(0, 0.1, (1000, 2)))
+    wide = cb.tune_alpha_kernel(x, y, h=np.geomspace(1e-4, 1e4, 40))
+    assert cb.tune_alpha_kernel(x, y).score < 1.1 * wide.score

@@ -132,6 +132,8 @@ def test_censored_gemas_is_recovered(data):
         (lambda x: cb.replace_zeros(x, [1, 1]), "delta has 2 column"),
         (lambda x: cb.replace_zeros(x, np.ones((2, 3))), "x has 3 rows but delta has 2"),
         (lambda x: cb.impute_counts(x / 2), r"fractional count \(4.5\) at row 0, column 'a'"),
+        (lambda x: cb.impute_counts(x * 1e17), "too large to be exact"),
+        (lambda x: cb.impute_below_limit(np.tri(999, 400, 1), 1), "398 zeros in row 0.* 300"),
         (lambda x: cb.impute_counts(x), "fewer than 2 positive values in column 'c'"),
         (lambda x: cb.impute_below_limit(x, 1), "fewer than 2 positive values in column 'c'"),
         (lambda x: cb.impute_below_limit(x, [1, 0, 1]), "row 1, column 'b', but limits is 0"),

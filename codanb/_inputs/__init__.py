@@ -1,10 +1,18 @@
 """The one input gate: whatever users hold comes in, checked float64 rows go out."""
 
-from .options import check_fits_in_memory, read_choice, read_count, read_grid, read_number
+from .options import (
+    check_fits_in_memory,
+    read_choice,
+    read_count,
+    read_flag,
+    read_grid,
+    read_number,
+)
 from .tables import Table, check_same_rows, conform, read_table
 from .values import (
     ZERO_REMEDY,
     Extent,
+    check_counts,
     check_finite,
     check_parts,
     read_parts,
@@ -17,6 +25,7 @@ __all__ = [
     "ZERO_REMEDY",
     "Extent",
     "Table",
+    "check_counts",
     "check_finite",
     "check_fits_in_memory",
     "check_parts",
@@ -24,6 +33,7 @@ __all__ = [
     "conform",
     "read_choice",
     "read_count",
+    "read_flag",
     "read_grid",
     "read_number",
     "read_parts",

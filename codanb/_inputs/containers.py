@@ -1,6 +1,7 @@
 """Get the values and labels out of other libraries' containers, without importing any of them."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -15,19 +16,44 @@ _TALL = 1 << 16  # rows from which a frame's columns are worth leaving where the
 _NARROW = 256  # columns up to which gathering them block by block costs little
 
 
-class Columns:
-    """A tall frame whose columns lie apart in memory. Indexing gathers only the rows asked for."""
+class Scattered(ABC):
+    """Rows that are not one array. Indexing gathers only the rows asked for."""
 
     dtype = np.dtype(np.float64)
     ndim = 2
+    shape: tuple[int, int]
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    @abstractmethod
+    def __getitem__(self, rows: Any) -> Floats: ...
+
+
+class Columns(Scattered):
+    """A tall frame whose columns lie apart in memory."""
 
     def __init__(self, arrays: list[NDArray[Any]]) -> None:
         self.arrays = arrays
         self.shape = (len(arrays[0]), len(arrays))
-        self.size = self.shape[0] * self.shape[1]
 
     def __getitem__(self, rows: Any) -> Floats:
         return np.moveaxis(np.array([column[rows] for column in self.arrays], np.float64), 0, -1)
+
+
+class Broadcast(Scattered):
+    """An array repeated along leading axes, to be read in ranges of rows."""
+
+    def __init__(self, values: NDArray[Any], shape: tuple[int, ...]) -> None:
+        self.view = np.broadcast_to(values, shape)
+        self.shape = (self.view.size // shape[-1], shape[-1])
+
+    def __getitem__(self, rows: slice) -> Floats:
+        if self.view.ndim == 2:
+            return self.view[rows]
+        positions = np.arange(*rows.indices(self.shape[0]))
+        return self.view[np.unravel_index(positions, self.view.shape[:-1])]
 
 
 def _side_by_side(arrays: list[NDArray[Any]]) -> Any:
@@ -51,17 +77,21 @@ def unwrap(
     x: Data, name: str, vector: str, wanted: Sequence[Hashable] | None
 ) -> tuple[Any, Any, Any]:
     """Values, column names and row labels of anything but a plain array."""
+    if isinstance(x, dict):
+        import pandas as pd
+
+        x = pd.DataFrame(x) if any(map(np.ndim, x.values())) else pd.Series(x)
+        values, names, _ = unwrap(x, name, "row", wanted)
+        return values[None] if vector == "column" and x.ndim == 1 else values, names, None
     if is_instance(x, "pandas", "DataFrame"):
         positions = find_columns(x.columns, wanted, name)
         x = x if positions is None else x.iloc[:, positions]
         return _frame_values(x), x.columns, x.index
     if is_instance(x, "pandas", "Series"):
-        if vector == "column" and (
-            wanted is None or not 1 < len(wanted) <= count_shared_names(x, wanted)
-        ):
+        if vector == "column" and not is_row_of_frame(x, wanted, name):
             return _pandas_values(x, {x.dtype}), None if x.name is None else [x.name], x.index
-        # A Series with a default index names no parts.
-        named = not is_instance(x.index, "pandas", "RangeIndex")
+        # A default index names no parts, unless those are the very names that are wanted.
+        named = not has_default_index(x) or set(wanted or ()) == set(x.index)
         positions = find_columns(x.index, wanted, name) if named else None
         x = x if positions is None else x.iloc[positions]
         values = _pandas_values(x, {x.dtype})
@@ -85,11 +115,25 @@ def unwrap(
     return np.asarray(x, dtype=object) if values.dtype.kind in "US" else values, None, None
 
 
-def count_shared_names(series: Any, wanted: Sequence[Hashable]) -> int:
-    """How many of the wanted names a Series has in its index, as a frame's row would."""
-    if is_instance(series.index, "pandas", "RangeIndex"):
-        return 0
-    return sum(label in series.index for label in wanted)
+def has_default_index(x: Any) -> bool:
+    return is_instance(x.index, "pandas", "RangeIndex") and (x.index.start, x.index.step) == (0, 1)
+
+
+def is_row_of_frame(series: Any, wanted: Sequence[Hashable] | None, name: str) -> bool:
+    """Tell one row of predictors from one predictor's column, which must then be the right one."""
+    if wanted is None or (len(wanted) == 1 and series.name == wanted[0]):
+        return False
+    if len(wanted) > 1:
+        return all(label in series.index for label in wanted) and (
+            not has_default_index(series) or len(series) == len(wanted)
+        )
+    if not isinstance(wanted[0], str):
+        return False
+    if series.index.dtype.kind not in "iufMm" and wanted[0] in series:
+        return True
+    if isinstance(series.name, str):
+        find_columns([series.name], wanted, name)
+    return False
 
 
 def columnar_names(x: Data, wanted: Sequence[Hashable] | None, name: str) -> list[Any] | None:
@@ -115,6 +159,12 @@ def _frame_values(x: Any) -> Any:
 
 
 def _pandas_values(x: Any, dtypes: set[Any]) -> NDArray[Any]:
+    if any(
+        dtype.kind == "O" and dtype.name == "category" for dtype in dtypes
+    ):  # its labels are no amounts
+        frame = x.to_frame() if x.ndim == 1 else x
+        as_text = {name: str for name, dtype in frame.dtypes.items() if dtype.name == "category"}
+        return frame.astype(as_text).to_numpy(dtype=object).reshape(x.shape)
     if any(dtype.kind not in NUMERIC_KINDS for dtype in dtypes):
         return x.to_numpy(dtype=object)
     if len(dtypes) == 1 and isinstance(next(iter(dtypes)), np.dtype):

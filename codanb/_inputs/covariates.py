@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Data, Floats
-from .containers import columnar_names, count_shared_names, find_columns, is_instance, quote
+from .containers import columnar_names, find_columns, is_instance, is_row_of_frame, quote
 from .tables import Table, read_table
 from .values import check_finite
 
@@ -88,11 +88,14 @@ def _split(data: Data, wanted: Sequence[Hashable] | None) -> tuple[list[Any], An
     import pandas as pd
 
     if isinstance(data, pd.Series):
-        if wanted is None or not 1 < len(wanted) <= count_shared_names(data, wanted):
+        if not is_row_of_frame(data, wanted, NAME):
             return [data], None if data.name is None else [data.name], data.index
         data = data.to_frame().T  # a row of a frame
     if isinstance(data, dict):
-        data = pd.DataFrame(data) if any(map(np.ndim, data.values())) else pd.DataFrame([data])
+        own_index = any(isinstance(column, pd.Series) for column in data.values())
+        frame = pd.DataFrame(data) if any(map(np.ndim, data.values())) else pd.DataFrame([data])
+        columns, labels, index = _split(frame, wanted)
+        return columns, labels, index if own_index else None
     if isinstance(data, pd.DataFrame):
         positions = find_columns(data.columns, wanted, NAME)
         data = data if positions is None else data.iloc[:, positions]
@@ -101,9 +104,14 @@ def _split(data: Data, wanted: Sequence[Hashable] | None) -> tuple[list[Any], An
         return [_from_columnar(data[name]) for name in names], names, None
     if is_instance(data, "polars", "Series"):
         return [_from_columnar(data)], [data.name] if data.name else None, None
-    if isinstance(data, pd.Categorical):
-        return [data], None, None
+    if isinstance(data, pd.Categorical | pd.CategoricalIndex):
+        return [pd.Categorical(data)], None, None
     cells = np.asarray(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+    if cells.dtype.kind in "US" and cells.ndim == 2 and cells.shape[1] > 1:
+        raise ValueError(
+            f"{NAME} is an array of text with several columns, so any numbers in it have become "
+            "text too. Pass a frame, or an array of dtype object."
+        )
     if cells.ndim > 2 or not cells.size or not any(isinstance(c, str) for c in _first_row(cells)):
         cells = read_table(data, NAME, vector="column").values
     elif np.ma.is_masked(data):
@@ -137,7 +145,7 @@ def _is_categorical(column: Any) -> bool:
 def _write_numbers(column: Any, out: Table) -> None:
     import pandas as pd
 
-    series = pd.Series(column, index=out.index, copy=False) if out.index is None else column
+    series = pd.Series(column, copy=False)
     out.values[:] = read_table(series.rename(out.columns[0]), NAME, vector="column").values
 
 

@@ -44,6 +44,12 @@ def read_grid(values: Any, name: str, *, positive: bool = False) -> tuple[Floats
     return np.array(grid, dtype=np.float64, ndmin=1), grid.ndim == 1
 
 
+def read_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r:.60}.")
+    return bool(value)
+
+
 def read_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._typing import Data, Floats, Ints
-from .containers import NUMERIC_KINDS, Columns, quote, unwrap
+from .containers import NUMERIC_KINDS, Columns, Scattered, quote, unwrap
 
 
 def conform(values: NDArray[Any]) -> Floats:
@@ -32,7 +32,7 @@ class Table:
     """
 
     name: str
-    source: NDArray[Any] | Columns
+    source: NDArray[Any] | Scattered
     shape: tuple[int, ...]  # as the caller gave it, or (n, 1) for a vector read as a column
     columns: Any = None  # column names, if the input had any
     index: Any = None  # row labels, for pandas input only; a Series read as a row has [its name]
@@ -40,7 +40,7 @@ class Table:
     @property
     def values(self) -> NDArray[Any]:
         """All cells as one array, which copies a frame whose columns lie apart."""
-        if isinstance(self.source, Columns):
+        if isinstance(self.source, Scattered):
             self.source = self.source[:]
         return self.source
 
@@ -49,7 +49,7 @@ class Table:
         return isinstance(self.source, np.ndarray) and self.source.flags.c_contiguous
 
     def column_arrays(self) -> list[NDArray[Any]]:
-        return self.source.arrays if isinstance(self.source, Columns) else list(self.source.T)
+        return self.source.arrays if isinstance(self.source, Columns) else list(self.values.T)
 
     @property
     def n_rows(self) -> int:

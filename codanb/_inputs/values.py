@@ -119,6 +119,15 @@ def check_parts(
     return extent
 
 
+def check_counts(
+    table: Table, remedy: str = "For rates, pass the counts, with their denominators as exposure."
+) -> None:
+    reject_cells(table, lambda v: v < 0, "a negative count ({:g})", "Counts cannot be negative.")
+    remedy = f"Pass whole numbers, up to 2**53. {remedy}"
+    reject_cells(table, lambda v: v != np.floor(v), "a fractional count ({})", remedy)
+    reject_cells(table, lambda v: v > 2.0**53, "a count too large to be exact ({:g})", remedy)
+
+
 def read_parts(
     x: Data,
     name: str,

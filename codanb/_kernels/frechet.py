@@ -277,9 +277,24 @@ def all_terms(rows: Floats, powers: Powers, out: Floats) -> None:
 
 
 @kernel
-def emit_all(means: Floats, powers: Powers, sink: Sink) -> None:
-    """`means` holds the terms' weighted means, as (alphas, cells, parts, lanes)."""
-    work = new_workspace(means.shape[2], means.shape[3])
-    for a in range(means.shape[0]):
-        for cell in range(means.shape[1]):
-            emit(means[a, cell], 1.0, powers, a, cell, sink, work)
+def tabulated_sums(table: Floats, ids: Ints, ks: Ints, cells: Ints, out: Floats) -> None:
+    """The sums of `running_means`, from a `table` with each row's terms for all alphas."""
+    n_parts, total = out.shape[2], np.empty(table.shape[1])
+    for lane in range(len(ids)):
+        for due in range(len(ks)):
+            for rank in range(ks[due - 1] if due else 0, ks[due]):
+                row = np.uint64(ids[lane, rank])
+                for t in range(len(total)):
+                    total[t] = (total[t] if rank else 0.0) + table[row, t]
+            for a in range(len(out)):
+                for j in range(n_parts):
+                    out[a, cells[due], j, lane] = total[a * n_parts + j]
+
+
+@kernel
+def emit_all(sums: Floats, weights: Floats, powers: Powers, sink: Sink) -> None:
+    """`sums` is (alphas, cells, parts, lanes), and `weights` has each cell's total weight."""
+    work = new_workspace(sums.shape[2], sums.shape[3])
+    for a in range(sums.shape[0]):
+        for cell in range(sums.shape[1]):
+            emit(sums[a, cell], weights[cell], powers, a, cell, sink, work)

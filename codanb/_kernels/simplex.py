@@ -74,6 +74,15 @@ def alpha_transform_inv(z: Floats, alpha: float, out: Floats) -> None:
     softmax_in_place(out)
 
 
+@kernel(math="sums")
+def inner_or_distance(x: Floats, y: Floats, distance: bool, out: Floats) -> None:
+    for i in range(len(out)):
+        total = 0.0
+        for j in range(x.shape[1]):
+            total += (x[i, j] - y[i, j]) ** 2 if distance else x[i, j] * y[i, j]
+        out[i, 0] = np.sqrt(total) if distance else total
+
+
 @kernel(inline=True)
 def kl_term(share: float, log_share: float, log_fitted: float) -> float:
     return share * (log_share - log_fitted) if share > 0.0 else 0.0

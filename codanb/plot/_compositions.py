@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 from .. import closure, frechet_mean
 from .._inputs import Table, read_grid, read_parts
 from .._typing import Data
-from ._style import axes, colours, dots, part_names, side_legend, text
+from ._style import axes, colours, dots, lone_marker, part_names, side_legend, text
 
 _MOST_SEPARATE_BARS = 40
 
@@ -39,7 +39,12 @@ def ternary(
     ax = _triangle(parts, ax, "0.45")
     if fitted is not None:
         curve = read_parts(fitted, "fitted", zeros=True, columns=parts.columns, n_columns=3)
-        ax.plot(*closure(curve.values).T, linewidth=2, label=None if label is None else text(label))
+        ax.plot(
+            *closure(curve.values).T,
+            linewidth=2,
+            marker=lone_marker(curve.n_rows),
+            label=None if label is None else text(label),
+        )
         if label is not None:
             named = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
             side_legend(ax, named, [str(line.get_label()) for line in named])
@@ -68,7 +73,7 @@ def frechet_path(
     if not in_triangle:
         ax = axes(ax)
         lines = [
-            ax.plot(alphas, shares, color=colour)[0]
+            ax.plot(alphas, shares, color=colour, marker=lone_marker(len(alphas)))[0]
             for shares, colour in zip(path.T, colours(parts.n_columns), strict=True)
         ]
         ax.set(xlabel="α", ylabel="share in the Fréchet mean")
@@ -102,7 +107,7 @@ def bars(y: Data, *, ax: Axes | None = None) -> Axes:
             layers.append(ax.fill_between(edges, low, high, step="post", color=colour, linewidth=0))
     ax.set(ylim=(0, 1), xlim=(-0.5, parts.n_rows - 0.5), xlabel="row", ylabel="share")
     if separate and parts.index is not None:
-        names = [text(name) for name in parts.index]
+        names = ["" if name is None else text(name) for name in parts.index]
         ax.set_xticks(rows, names, rotation=90 * (sum(map(len, names)) > 40))
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -9,9 +9,9 @@ from matplotlib.colors import PowerNorm
 from .. import ICEResult, TuningResult, closure
 from .._inputs import read_count
 from .._logratio import find_part
-from .._rowwise import read_pair
+from .._rowwise import broadcast, read_pair
 from .._typing import Data
-from ._style import axes, colours, dots, part_names, side_legend, text
+from ._style import axes, colours, dots, lone_marker, part_names, side_legend, text
 
 _MOST_TICKS = 11
 
@@ -31,7 +31,14 @@ def ice(
     ax, lines = axes(ax), []
     for j in shown:
         ax.plot(grid, curves[:, :, j].T, color=palette[j], alpha=0.15, linewidth=0.6)
-        lines += ax.plot(grid, mean[:, j], color=palette[j], linewidth=2.2, zorder=3)
+        lines += ax.plot(
+            grid,
+            mean[:, j],
+            color=palette[j],
+            linewidth=2.2,
+            zorder=3,
+            marker=lone_marker(len(grid)),
+        )
     named = not isinstance(result.feature, int)
     ax.set_xlabel(text(result.feature) if named else f"feature {result.feature}")
     ax.set_ylabel("predicted share" if n_parts > 1 else "prediction")
@@ -64,10 +71,10 @@ def tuning(result: TuningResult, *, ax: Axes | None = None) -> Axes:
 def observed_predicted(y: Data, fitted: Data, *, log: bool = False, ax: Axes | None = None) -> Axes:
     """Predicted against observed shares, in a colour for each part.
 
-    `log=True` spreads out small parts. Its axes turn linear below the least positive share, so that
-    zeros stay in view.
+    `log=True` spreads out small parts. Its axes turn linear below the least positive observed
+    share, so that zeros stay in view.
     """
-    tables = read_pair(y, fitted, ("y", "fitted"), True, None)
+    tables = broadcast(*read_pair(y, fitted, ("y", "fitted"), True, None))
     observed, predicted = (closure(table.values) for table in tables)
     n_parts = observed.shape[1]
     ax = axes(ax)
@@ -77,7 +84,7 @@ def observed_predicted(y: Data, fitted: Data, *, log: bool = False, ax: Axes | N
     ]
     both = np.concatenate([observed, predicted])
     if log:
-        least = 10 ** np.floor(np.log10(both[both > 0].min()))
+        least = 10 ** np.floor(np.log10(observed[observed > 0].min()))
         ax.set_xscale("symlog", linthresh=least)
         ax.set_yscale("symlog", linthresh=least)
     ends = [both.min(), both.max()]

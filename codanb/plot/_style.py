@@ -48,6 +48,11 @@ def dots(count: int) -> dict[str, Any]:
     }
 
 
+def lone_marker(count: int) -> str | None:
+    """A line through one point would not show."""
+    return "o" if count == 1 else None
+
+
 def side_legend(ax: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
     if len(names) > _MOST_IN_LEGEND:
         return

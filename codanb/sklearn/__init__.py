@@ -1,7 +1,4 @@
-"""scikit-learn estimators, as thin layers over the functions.
-
-`kl_scorer` and `js_scorer` give minus the mean divergence, for ``scoring=``.
-"""
+"""scikit-learn estimators, as thin layers over the functions."""
 
 try:
     import sklearn  # noqa: F401

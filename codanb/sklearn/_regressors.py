@@ -1,11 +1,13 @@
 """Regressors whose response is a composition, and scorers for them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import make_scorer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 import codanb
 
@@ -13,27 +15,41 @@ from .._alpha_kernel import Bandwidths
 from .._alpha_knn import NearestRows
 from .._frechet import read_powers
 from .._inputs import Table, check_same_rows, read_count, read_number, read_table
+from .._inputs.containers import has_default_index
 from .._local import largest_predictor, read_training
 from .._typing import Data, Floats
 from ._base import Estimator, writable
 
 
-def _mean_kl(y: Data, fitted: Data, sample_weight: Data = None) -> float:
-    return _average(codanb.kl_divergence(y, fitted), sample_weight)
-
-
-def _mean_js(y: Data, fitted: Data, sample_weight: Data = None) -> float:
-    return _average(codanb.js_divergence(y, fitted), sample_weight)
-
-
-def _average(losses: Data, weights: Data) -> float:
+def _score(divergence: Any, estimator: Any, X: Data, y: Data, weights: Data) -> float:
+    fitted = estimator.predict(X)
+    while hasattr(estimator, "best_estimator_") or isinstance(estimator, Pipeline):
+        estimator = estimator[-1] if isinstance(estimator, Pipeline) else estimator.best_estimator_
+    observed = read_table(y, "y", vector="column", columns=getattr(estimator, "part_names_", None))
+    losses = divergence(observed, np.asarray(fitted))
     if weights is not None:  # an infinite loss of no weight counts for nothing
         losses = np.where(np.asarray(weights) == 0, 0.0, losses)
-    return float(np.average(losses, weights=weights))
+    return -float(np.average(losses, weights=weights))
 
 
-kl_scorer = make_scorer(_mean_kl, greater_is_better=False)
-js_scorer = make_scorer(_mean_js, greater_is_better=False)
+def kl_scorer(estimator: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
+    """Minus the mean `codanb.kl_divergence` of the predictions. Pass it as ``scoring=``."""
+    return _score(codanb.kl_divergence, estimator, X, y, sample_weight)
+
+
+def js_scorer(estimator: Any, X: Data, y: Data, sample_weight: Data = None) -> float:
+    """Minus the mean `codanb.js_divergence`, which unlike KL is always finite."""
+    return _score(codanb.js_divergence, estimator, X, y, sample_weight)
+
+
+def _without_invented_index(x: Table, y: Table) -> Table:
+    """Steps of a pipeline number their rows afresh, which says nothing against y's own labels.
+
+    The same labels in another order are still a mistake.
+    """
+    if x.index is None or y.index is None or not has_default_index(x):
+        return x
+    return x if y.index.isin(x.index).all() else replace(x, index=None)
 
 
 class _Regressor(RegressorMixin, Estimator):
@@ -53,8 +69,9 @@ class _Regressor(RegressorMixin, Estimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         with self._reading(X, fitting=True) as table:
-            self._learn(table, y)
-        self._parts = read_table(y[:1], "y").names if hasattr(y, "columns") else None
+            parts = read_table(y, "y", vector="column")
+            self._learn(_without_invented_index(table, parts), parts)
+        self.part_names_ = parts.names
         return self
 
     def predict(self, X: Data) -> Floats:
@@ -64,10 +81,11 @@ class _Regressor(RegressorMixin, Estimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Minus the mean KL divergence. R² would compare parts in any unit with closed ones."""
-        fitted = self.predict(X)
-        observed = read_table(y, "y", vector="column", columns=self._parts)
-        check_same_rows(read_table(X, "X", columns=self._columns), observed)
-        return -_mean_kl(observed, fitted, sample_weight)
+        check_is_fitted(self)
+        observed = read_table(y, "y", vector="column", columns=self.part_names_)
+        with self._reading(X) as table:
+            check_same_rows(_without_invented_index(table, observed), observed)
+        return kl_scorer(self, X, y, sample_weight)
 
 
 class _LocalRegressor(_Regressor):

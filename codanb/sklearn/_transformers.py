@@ -16,6 +16,8 @@ from .._typing import Data, Floats
 from .._zeros import SHARE_OF_SMALLEST, read_thresholds
 from ._base import Estimator, writable
 
+_MOST_INVENTED = 0.01  # of a row's total
+
 
 class _Transformer(TransformerMixin, Estimator):
     def __sklearn_tags__(self) -> Any:
@@ -126,7 +128,8 @@ class ZeroReplacer(_Transformer):
     Parameters
     ----------
     delta : float or (D,), optional
-        In the units of the parts. By default, 0.65 of each part's least positive training value.
+        In the units of the parts. By default 0.65 of the least positive training value, but no
+        more than could fill 1% of any training row.
     method : {"multiplicative", "simple"}
 
     Attributes
@@ -137,7 +140,7 @@ class ZeroReplacer(_Transformer):
     --------
     >>> from codanb.sklearn import ZeroReplacer
     >>> ZeroReplacer().fit([[0, 100], [2, 98]]).transform([[0, 100]])
-    array([[ 1.3, 98.7]])
+    array([[ 0.5, 99.5]])
     """
 
     def __init__(
@@ -151,9 +154,9 @@ class ZeroReplacer(_Transformer):
         if self.delta is None:
             check_parts(table, zeros=True, workers=self.workers)
             values = table.whole()
-            least = values.min(axis=0, where=values > 0, initial=np.inf)
-            # A training fold may hold no value of a rare part.
-            self.delta_ = SHARE_OF_SMALLEST * np.where(least < np.inf, least, least.min())
+            least = values.min(where=values > 0, initial=np.inf)
+            cap = _MOST_INVENTED * values.sum(axis=1).min() / table.n_columns
+            self.delta_ = np.full(table.n_columns, min(SHARE_OF_SMALLEST * least, cap))
             return
         given = read_thresholds(self.delta, "delta", table)
         if given.n_rows > 1:
