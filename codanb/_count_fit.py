@@ -1,6 +1,7 @@
 """Maximum likelihood for Poisson and negative binomial counts, with a log link."""
 
-from functools import cached_property
+import contextlib
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,6 +17,11 @@ from ._typing import Floats
 _LEAST_Z_SCORE = 1e-6
 _GRID_RATIO = 4.0
 _LARGEST_START = 100.0
+_NEGLIGIBLE_EXCESS = 0.1  # of the variance of the largest count, over a Poisson's
+
+
+class _SlidDown(Exception):
+    """Ends a search that is heading for a peak already found."""
 
 
 class Counts:
@@ -55,8 +61,9 @@ class CountModel:
         with np.errstate(invalid="ignore", over="ignore"):  # a step that overflows is halved
             return Expansion(*sum_ranges(task, len(y), task_length(len(coef)), self.design.workers))
 
-    def expand_poisson(self, coef: Floats) -> Expansion:
-        loss, gradient, hessian = self._sums(self.counts.y, coef, 0.0)
+    def expand_coef(self, coef: Floats, dispersion: float = 0.0) -> Expansion:
+        """In the coefficients alone, at a fixed dispersion."""
+        loss, gradient, hessian = self._sums(self.counts.y, coef, dispersion)
         return Expansion(loss, gradient[:-1], hessian[:-1, :-1])
 
     def expand_negbin(self, point: Floats) -> Expansion:
@@ -86,10 +93,31 @@ class CountModel:
             reject_separation(self.design, self.y, step[None])
 
         start, has_zeros = self._constant_rate(), not self.counts.y.all()
-        return minimise(self.expand_poisson, start, self.loss_scale, watch if has_zeros else None)
+        return minimise(self.expand_coef, start, self.loss_scale, watch if has_zeros else None)
 
     def fit_negbin(self) -> tuple[Minimum, float]:
         """The coefficients' fit and the dispersion, which is 0 if the Poisson fits best."""
+        found, dispersion, loss = self._climb_from_poisson()
+        # Coefficients that chase a few large counts make a peak of their own at a low dispersion.
+        # A start from a high one either finds a better peak, or slides down towards that one.
+        floor = max(2 * dispersion, _NEGLIGIBLE_EXCESS / self.counts.y.max())
+
+        def expand(point: Floats) -> Expansion:
+            if point[-1] < np.log(floor):
+                raise _SlidDown
+            return self.expand_negbin(point)
+
+        if found.converged and floor < 1:
+            at_one = partial(self.expand_coef, dispersion=1.0)
+            start = minimise(at_one, self._constant_rate(), self.loss_scale, None, 8).point
+            with contextlib.suppress(_SlidDown):
+                rival = minimise(expand, np.append(start, 0.0), self.loss_scale)
+                if rival.converged and rival.expansion.loss < loss - 1e-12 * self.loss_scale:
+                    return rival._replace(point=rival.point[:-1]), float(np.exp(rival.point[-1]))
+        return found, dispersion
+
+    def _climb_from_poisson(self) -> tuple[Minimum, float, float]:
+        """The best peak in sight of the Poisson fit, with its dispersion and its loss."""
         poisson = self.fit_poisson()
         y, eta = self.counts.y, self.linear_predictor(poisson.point)
         mean = np.exp(eta)
@@ -104,7 +132,7 @@ class CountModel:
         losses = self.counts.losses(eta, grid)
         falls = np.flatnonzero(np.diff(losses) < 0) + 1
         if not (rises or len(falls)):
-            return poisson, 0.0
+            return poisson, 0.0, losses[0]
         dispersion = grid[falls[losses[falls].argmin()]] if len(falls) else excess / size
 
         start = np.append(poisson.point, np.log(dispersion))
@@ -114,6 +142,6 @@ class CountModel:
             found = minimise(self.expand_negbin, start, self.loss_scale)
         point, expansion, converged, n_iter = found
         if not rises and expansion.loss >= losses[0] - 1e-12 * self.loss_scale:
-            return poisson, 0.0
+            return poisson, 0.0, losses[0]
         minimum = Minimum(point[:-1], expansion, converged, poisson.n_iter + n_iter)
-        return minimum, float(np.exp(point[-1]))
+        return minimum, float(np.exp(point[-1])), expansion.loss

@@ -81,8 +81,8 @@ def count_chi_square(
 ) -> float:
     """Pearson's ``sum((observed - expected)**2 / expected)`` over `count_frequencies`.
 
-    Lower is better. Counts above `max_count` are not scored. The result is infinite if a count
-    occurs that the model holds impossible.
+    Lower is better. Counts above `max_count` are not scored, and may be at most half of all.
+    The result is infinite if a count occurs that the model holds impossible.
 
     Examples
     --------
@@ -91,6 +91,11 @@ def count_chi_square(
     """
     frequencies = count_frequencies(y, mean, dispersion, max_count=max_count, workers=workers)
     observed, expected = map(np.asarray, frequencies)
+    if 2 * observed.sum() < _read_pair(y, mean)[0].n_rows:
+        raise ValueError(
+            f"Most of y is above max_count={max_count}, and would not be scored. Raise max_count, "
+            "or compare models by log-likelihood."
+        )
     seen = observed > 0
     with np.errstate(divide="ignore", over="ignore"):
         misfit = np.square(observed[seen] - expected[seen]) / expected[seen]

@@ -11,7 +11,7 @@ from ._design import Design, least_squares
 from ._inputs import Table, check_counts, read_table, reject_cells
 from ._inputs.containers import is_instance
 from ._kl_fit import fit_kl
-from ._newton import MAX_ITERATIONS, inverse_root
+from ._newton import MAX_ITERATIONS, Expansion, inverse_root, minimise
 from ._typing import Floats
 
 NAMES = ("negbin", "poisson", "gaussian", "binomial")
@@ -116,6 +116,10 @@ class StatsmodelsFamily:
         return is_instance(self.family.link, _LINKS, "Log")
 
     @property
+    def _has_logit_link(self) -> bool:
+        return type(self.family.link).__name__ == "Logit"  # the other links are its subclasses
+
+    @property
     def is_binary(self) -> bool:
         return self._is("Binomial")
 
@@ -150,16 +154,22 @@ class StatsmodelsFamily:
 
         matrix, values = design.matrix(0, y.n_rows), y.whole()[:, 0]
         start, is_finite = self._check_separation(design, matrix, y, offset)
+        if start is not None and self.has_log_link and self._variance_power not in (None, 1):
+            start = self._damped_start(matrix, values, offset)
         typical = np.abs(values).mean() or 1.0
         tolerance = 1e-10 * abs(float(typical * self.family.link.deriv(np.array(typical))))
         model = GLM(values, matrix.T, family=self.family, offset=offset, hasconst=True)
-        with np.errstate(over="ignore"):  # its logistic function overflows to the right limit
-            result = model.fit(start, maxiter=MAX_ITERATIONS, tol=tolerance, tol_criterion="params")
-        weights = self.family.weights(result.mu)
-        if not (np.isfinite(weights).all() and (self._is("Gaussian") or result.mu.min() >= 0)):
+        try:
+            with np.errstate(all="ignore"):  # what matters is checked below
+                result = model.fit(start, MAX_ITERATIONS, tol=tolerance, tol_criterion="params")
+                weights = self.family.weights(result.mu)
+            failed = not np.isfinite(weights).all() or self._out_of_range(result.mu).any()
+        except ValueError:  # its iterations left the range
+            failed = True
+        if failed:
             raise ValueError(
                 f"The {self.name} fit has means outside the family's range. Give the family a link "
-                "that keeps them inside, such as Log()."
+                "that keeps them inside, such as Log(), and look for categories with no events."
             )
         root = inverse_root((matrix * weights) @ matrix.T) * np.sqrt(result.scale)
         dispersion = result.scale
@@ -168,6 +178,37 @@ class StatsmodelsFamily:
         n_iter = result.fit_history["iteration"]
         converged = is_finite and bool(result.converged)
         return Estimate(result.params, root, float(dispersion), converged, n_iter)
+
+    @property
+    def _variance_power(self) -> float | None:
+        powers = {"Gamma": 2, "InverseGaussian": 3, "Tweedie": getattr(self.family, "var_power", 0)}
+        return next((power for kind, power in powers.items() if self._is(kind)), None)
+
+    def _out_of_range(self, mean: Floats) -> Any:
+        least, most = -np.inf if self._is("Gaussian") else 0, 1 if self.is_binary else np.inf
+        return ~((least <= mean) & (mean <= most))
+
+    def _damped_start(self, matrix: Floats, y: Floats, offset: Floats) -> Floats:
+        """The optimum under a log link. statsmodels' undamped steps overshoot it on skewed data."""
+        power, unit = self._variance_power or 0, y.mean()
+        y = y / unit
+
+        def integral(eta: Floats, exponent: float) -> Floats:
+            return np.expm1(exponent * eta) / exponent if exponent else eta
+
+        def expand(coef: Floats) -> Expansion:
+            eta = coef @ matrix + offset
+            fitted, observed = np.exp((2 - power) * eta), y * np.exp((1 - power) * eta)
+            loss = (integral(eta, 2 - power) - y * integral(eta, 1 - power)).sum()
+            curvature = (2 - power) * fitted - (1 - power) * observed
+            return Expansion(loss, matrix @ (fitted - observed), (matrix * curvature) @ matrix.T)
+
+        start = np.zeros(len(matrix))
+        start[0] = -np.logaddexp.reduce(offset) + np.log(len(y))
+        with np.errstate(all="ignore"):  # a step that overflows is halved
+            coef = minimise(expand, start, len(y)).point
+        coef[0] += np.log(unit)
+        return coef
 
     def _check_separation(
         self, design: Design, matrix: Floats, y: Table, offset: Floats
@@ -183,21 +224,29 @@ class StatsmodelsFamily:
             outcomes.index = y.index
             loss, minimum = fit_kl(design, outcomes)
             logit = np.diff(loss.coef(minimum.point), axis=0)[0]
-            return logit if type(self.family.link).__name__ == "Logit" else None, minimum.converged
+            return logit if self._has_logit_link else None, minimum.converged
         if self.has_log_link and values.min() >= 0:
             minimum = CountModel(design, matrix, y, offset).fit_poisson()
             return minimum.point, minimum.converged
         return None, True
 
     def mean(self, eta: Floats) -> Floats:
-        with np.errstate(over="ignore" if self.is_binary else None):
-            return np.asarray(self.family.fitted(eta))
+        with np.errstate(over="ignore" if self.is_binary else None, invalid="ignore"):
+            mean = np.asarray(self.family.fitted(eta))
+        if (outside := self._out_of_range(mean)).any():
+            raise ValueError(
+                f"The {self.name} fit gives row {outside.argmax()} a mean outside the family's "
+                f"range ({mean[outside.argmax()]:g}). Use a link such as Log()."
+            )
+        return mean
 
     def log_likelihood(
         self, y: Floats, eta: Floats, dispersion: float, free_share: float, _: int | None
     ) -> float:
         if self._is("Gaussian"):
             return GaussianFamily().log_likelihood(y, self.mean(eta), dispersion, free_share, None)
+        if self.is_binary and self._has_logit_link and np.isin(y, (0, 1)).all():
+            return -float(np.logaddexp(0, (1 - 2 * y) * eta).sum())  # statsmodels clips this
         scale = dispersion if self.estimates_scale else 1.0
         return float(self.family.loglike(y, self.mean(eta), scale=scale))
 

@@ -1,5 +1,6 @@
 """Generalised linear models with a composition as predictor."""
 
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -95,9 +96,12 @@ def glm(
     distribution.check(response)
     rows = read_observations(table, response, covariates, exposure)
     values = np.array(response.values[:, 0], dtype=np.float64)
+    _reject_identifiers(rows.covariates)
+    _reject_eventless(distribution, values, rows.covariates)
+    if distribution.estimates_scale and values.min() == values.max():
+        raise ValueError(f"y is {values[0]:g} in every row, so there is nothing to explain.")
     coordinates, scores = fit_coordinates(coordinates, table, n_components, workers)
     design = _build_design(rows, coordinates, scores, workers)
-    _reject_eventless(distribution, values, rows.covariates)
     with serial_blas():
         estimate = distribution.fit(design, response, rows.offset)
     if not estimate.converged:
@@ -144,6 +148,11 @@ def _build_design(
     terms = [] if rows.covariates is None else rows.covariates.encoding.terms
     resolution = np.repeat([0.0, coordinates.resolution], [len(terms), scores.shape[1]])
     terms += coordinates.terms
+    if repeated := [name for name, uses in Counter(["intercept", *terms]).items() if uses > 1]:
+        raise ValueError(
+            f"Two terms would both be called {repeated[0]!r}. Rename that column of covariates or "
+            "parts."
+        )
     check_enough_rows("parts", len(scores), len(terms) + 1)
     predictors = rows.predictors(scores).T
     x = Table("the design", predictors, predictors.shape, terms)
@@ -158,11 +167,28 @@ def _build_design(
 def _name_parts(parts: Table, coordinates: Coordinates, combination: Floats) -> str:
     """Which parts are behind a combination of the terms, since coordinates mix them all."""
     on_coordinates = combination[None, -len(coordinates.terms) :]
+    if coordinates.kind == "raw" and on_coordinates.all():
+        return (
+            f" (they leave a nearly constant share for {parts.describe_column(0)}, which is "
+            "dropped; put a part that varies first)"
+        )
     if coordinates.kind == "raw" or coordinates.reduction is not None or not on_coordinates.any():
         return ""
     weights = np.abs(coordinates.to_parts(on_coordinates)[0])
     involved = np.flatnonzero(weights > 1e-4 * weights.max()).tolist()
     return f" (made from parts' {', '.join(map(parts.describe_column, involved)):.300})"
+
+
+def _reject_identifiers(covariates: Covariates | None) -> None:
+    if covariates is None:
+        return
+    table = covariates.table
+    for column, levels in enumerate(covariates.encoding.levels):
+        if levels is not None and len(levels) == table.n_rows:
+            raise ValueError(
+                f"In covariates, {table.describe_column(column)} has a category of its own for "
+                "every row. Leave it out, or convert it to numbers."
+            )
 
 
 def _reject_eventless(family: Family, y: Floats, covariates: Covariates | None) -> None:

@@ -16,6 +16,8 @@ from ._observations import Observations, read_observations
 from ._reduction import Reduction
 from ._typing import Data, Floats, Labelled
 
+_MOST_SANDWICH_CONDITION = 1e5
+
 
 class Model(NamedTuple):
     """What prediction and inference need, apart from the public fields that users may edit."""
@@ -271,8 +273,12 @@ class GLMResult:
             peer = GLM(endog, exog, family=family, offset=offset)
             options = {"start_params": self.coef.to_numpy(copy=True), **options}
             options.setdefault("use_t", True if model.df else None)
-        # Its least squares would silently drop directions of a design this badly scaled.
-        if np.linalg.matrix_rank(terms, rtol=1e-14) < len(self.coef):
+        # Its least squares would silently drop directions of a design this badly scaled, and its
+        # sandwiches, which square the condition number, would lose their digits sooner still.
+        if np.linalg.matrix_rank(terms, rtol=1e-14) < len(self.coef) or (
+            cov_type != "nonrobust"
+            and np.linalg.cond(terms / np.abs(terms).max(axis=0)) > _MOST_SANDWICH_CONDITION
+        ):
             raise ValueError(
                 "statsmodels cannot solve this design, whose covariates are of extreme size or far "
                 "from zero. Centre and rescale them, and fit again."

@@ -43,6 +43,10 @@ class ICEResult:
 
 def _vary(x: Data, feature: Hashable) -> tuple[Hashable, Table, Callable[[float], Data]]:
     """The feature's name, its values, and a way to set it that leaves the other columns' types."""
+    if isinstance(x, dict):
+        import pandas as pd
+
+        x = pd.DataFrame(x)
     if hasattr(x, "with_columns"):  # polars
         name = x.columns[find_part(feature, "feature", x.columns, x.width, "column")]
         return name, read_vector(x[[name]], "x"), lambda value: x.with_columns(**{name: value})

@@ -13,6 +13,7 @@ from ._separation import reject_separation
 from ._typing import Floats, Ints
 
 _SAMPLED_ONE_IN = 32
+_LEAST_CURVATURE = 1e-14  # relative to a part's total
 _LEAST_SAMPLE = 2000
 _MOST_SAMPLED_CELLS = 1 << 21
 _MOST_PILOT_ITERATIONS = 15  # more are a sign that the sample is nearly separated
@@ -75,7 +76,15 @@ def fit_kl(design: Design, y: Table) -> tuple[KLLoss, Minimum]:
     def watch(step: Floats) -> None:
         reject_separation(design, y, loss.coef(step))
 
-    return loss, minimise(loss.expand, _start(loss, y), y.n_rows, watch if n_zeros else None)
+    minimum = minimise(loss.expand, _start(loss, y), y.n_rows, watch if n_zeros else None)
+    if n_zeros and minimum.n_iter > _MOST_PILOT_ITERATIONS:
+        # The gradient is a difference of totals, and can round to 0 on the way to infinity.
+        scale = np.repeat(np.sqrt(totals[loss.free]), design.n_terms)
+        flattest = np.linalg.eigvalsh(minimum.expansion.hessian / scale / scale[:, None])[0]
+        minimum = minimum._replace(
+            converged=minimum.converged and bool(flattest > _LEAST_CURVATURE)
+        )
+    return loss, minimum
 
 
 def _start(loss: KLLoss, y: Table) -> Floats:

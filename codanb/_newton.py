@@ -103,7 +103,7 @@ def inverse_root(hessian: Floats) -> Floats:
 def warn_unconverged(function: str, n_iter: int) -> None:
     warnings.warn(
         f"{function} did not converge in {n_iter} iterations, so its estimates are not reliable. "
-        "Look for extreme values, or for predictors that nearly separate the zeros of y.",
+        "Look for extreme values, or for predictors that set apart zeros or tiny values of y.",
         ConvergenceWarning,
         stacklevel=3,
     )

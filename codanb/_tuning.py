@@ -128,9 +128,9 @@ def _default_bandwidths(x: Table, standardize: bool, workers: int | None) -> Flo
     largest_predictor(x, workers)
     deviations = column_deviations(x, workers)
     # A long tail inflates the deviation far beyond the distances among most rows.
-    quartiles = [np.quantile(c.astype(np.float64), [0.25, 0.75]) for c in x.column_arrays()]
-    middles = np.diff(quartiles)[:, 0]
-    bulk = np.where(middles > 0, np.minimum(middles, deviations), deviations)
+    deciles = [np.quantile(c.astype(np.float64), np.arange(11) / 10) for c in x.column_arrays()]
+    gaps = np.diff(deciles)
+    bulk = np.minimum(deviations, 5 * gaps.min(axis=1, where=gaps > 0, initial=np.inf))
     units = np.where(deviations > 0, deviations, 1.0) if standardize else 1.0
     low = _NARROWEST * (math.hypot(*bulk / units) or 1)
     high = _WIDEST * (math.hypot(*deviations / units) or 1)
@@ -270,7 +270,7 @@ def tune_alpha_kernel(
     y : (n, D) array or frame
     h : sequence, optional
         By default five geometric steps a decade, from 0.01 to 2 times the root of the predictors'
-        total variance. The low end uses a predictor's interquartile range where that is smaller.
+        total variance. The grid reaches lower if a tenth of the rows lie much closer together.
     alpha, folds, loss, rng
         As in `tune_alpha_knn`.
     kernel, close_powers, standardize

@@ -355,7 +355,10 @@ def other(name, **columns):
         (other("covariates", age=lambda c: c.age.drop(1002)), "missing.*row 2 .*'age'"),
         (other("covariates", kind=["pit"] + [1] * 599), "text.*'kind'"),
         (other("covariates", when=pd.Timestamp("2020-01-01")), "not a number.*'when'"),
-        (other("covariates", site=lambda c: c.index.astype(str)), "too few for 606"),
+        (
+            other("covariates", site=lambda c: c.index.astype(str)),
+            "'site' has a category of its own",
+        ),
         (lambda s: {"covariates": s["covariates"][[]]}, "covariates is empty"),
         (
             lambda s: {"covariates": np.ma.masked_equal(s["covariates"]["age"].to_numpy(), 3)},
@@ -430,3 +433,70 @@ def test_count_measures_at_their_limits():
             cb.count_chi_square(*arguments)
     with pytest.raises(ValueError, match="Lower max_count"):
         cb.count_frequencies([1], [1], 0, max_count=10**13)
+
+
+def test_a_higher_peak_far_from_the_poisson_fit_is_found():
+    rng = np.random.default_rng(1035)
+    parts, exposure = rng.dirichlet([1] * 4, 25), rng.lognormal(0, 2, 25)
+    y = rng.poisson(0.3 * exposure * rng.gamma(0.5, 2, 25))
+    family, design = sm.families.NegativeBinomial(alpha=1), sm.add_constant(cb.ilr(parts))
+    at_one = sm.GLM(y, design, family, exposure=exposure).fit().llf
+    assert cb.glm(parts, y, family="poisson", exposure=exposure).loglik < at_one - 2
+    assert cb.glm(parts, y, family="negbin", exposure=exposure).loglik >= at_one
+
+
+@pytest.mark.parametrize("seed", [3, 22])
+def test_gamma_converges_on_skewed_data(seed):
+    rng = np.random.default_rng(seed)
+    parts, x = rng.dirichlet([1] * 5, 100), rng.lognormal(0, 1, 100)
+    y = np.sqrt(parts[:, 0] / parts[:, 1]) * rng.gamma(0.5, 2, 100)
+    fit = cb.glm(parts, y, family=sm.families.Gamma(sm.families.links.Log()), covariates=x)
+    score = (y / fit.predict(parts, covariates=x) - 1) @ np.c_[np.ones(100), x, cb.ilr(parts)]
+    assert_allclose(score, 0, atol=1e-6)
+
+
+def test_new_rows_far_from_the_data(rng):
+    parts, x = rng.dirichlet([5] * 3, 300), rng.normal(size=300)
+    fit = cb.glm(parts, x + rng.normal(size=300) > 0, family="binomial", covariates=x)
+    eta = fit.predict(parts[:1], covariates=[1e5], link=True)[0]
+    assert fit.log_likelihood(parts[:1], [0], covariates=[1e5]) == pytest.approx(-eta)
+    with pytest.warns(UserWarning):  # statsmodels' own, that this link can leave the range
+        fit = cb.glm(parts, rng.gamma(50, 1 / (9 + x)), family=sm.families.Gamma(), covariates=x)
+    with pytest.raises(ValueError, match="row 1 a mean outside the family's range"):
+        fit.predict(parts[:2], covariates=[0, -50])
+
+
+def test_robust_errors_are_right_or_refused(rng):
+    parts, y = rng.dirichlet([2] * 3, 2000), rng.poisson(2, 2000)
+    t = rng.integers(4, size=2000)
+
+    def error(origin):
+        covariates = np.c_[t + origin, (t + origin) ** 2]
+        return (
+            cb.glm(parts, y, family="poisson", covariates=covariates)
+            .to_statsmodels("HC0")
+            .bse["x2"]
+        )
+
+    assert error(10) == pytest.approx(error(0), rel=1e-6)
+    with pytest.raises(ValueError, match="Centre and rescale"):
+        error(2013)
+
+
+def test_inputs_that_would_mislead(rng):
+    parts, y = pd.DataFrame(rng.dirichlet([2] * 3, 90), columns=[*"abc"]), rng.poisson(2, 90)
+    groups = pd.CategoricalIndex([1, 2, 3] * 30)
+    assert len(cb.glm(parts, y, family="poisson", covariates=groups).coef) == 5
+    fit = cb.glm(parts, y, family="poisson", covariates={"g": ["u", "v"] * 45})
+    expected = fit.predict(parts.iloc[3], covariates=["v"])
+    assert fit.predict(parts.iloc[[3]], covariates={"g": "v"}).to_dict() == {3: expected}
+    for options, message in [
+        ({"covariates": {"ilr1": rng.random(90)}}, "both be called 'ilr1'"),
+        ({"covariates": np.c_[["u", "v"] * 45, y]}, "have become text too"),
+        ({"y": np.full(90, 0.1), "family": "gaussian"}, "y is 0.1 in every row"),
+        ({"parts": parts * [1e-8, 1, 1], "coords": "raw"}, "nearly constant share for column 'a'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            cb.glm(**{"parts": parts, "y": y, "family": "poisson"} | options)
+    with pytest.raises(ValueError, match="Most of y is above max_count=99"):
+        cb.count_chi_square(y + 1000, y + 50_000, 0)

@@ -216,3 +216,14 @@ def test_far_queries_give_compositions_or_an_error(regress, xy):
     assert_allclose(fit.predict([[1e9, -1e9]]).sum(), 1)
     with pytest.raises(ValueError, match="row 1.*overflows"):
         fit.predict([[0, 0], [1e308, -1e308], [-1e308, 1e308]])
+
+
+def test_separation_is_never_called_converged():
+    """A part is absent wherever an indicator is 1, beside strong effects of other predictors."""
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        x = np.c_[rng.lognormal(0, 2, 30), rng.normal(size=30), np.arange(30) < 9]
+        chance = cb.clr_inv(np.c_[rng.normal(0, 2, 30) - 9 - 3 * x[:, 1], np.zeros(30)])
+        y = rng.multinomial(10_000, np.where(x[:, 2:] == 1, [1, 0], chance))
+        with pytest.raises((ValueError, cb.ConvergenceWarning), match="separated|not converge"):
+            cb.kl_regression(x, y)

@@ -36,7 +36,7 @@ def test_count_derivatives(rng, dispersion):
     if dispersion:
         assert_derivatives(model.expand_negbin, np.append(coef, np.log(dispersion)))
     else:
-        assert_derivatives(model.expand_poisson, coef)
+        assert_derivatives(model.expand_coef, coef)
 
 
 def test_kl_derivatives(rng):
