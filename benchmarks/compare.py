@@ -12,7 +12,7 @@ from importlib.metadata import version
 
 from . import peers
 
-TOPICS = [module.name for module in pkgutil.iter_modules(peers.__path__) if module.name != "case"]
+TOPICS = [module.name for module in pkgutil.iter_modules(peers.__path__) if module.name[0] != "_"]
 SECONDS_PER_SIDE = 1.0
 LIBRARIES = ["numpy", "scipy", "numba", "scikit-bio", "statsmodels", "pykdtree", "faiss-cpu"]
 

@@ -142,8 +142,9 @@ def visit_neighbours(
     def index(shard: tuple[int, int], space: _Space | None = None) -> _Search:
         return build(x.rows(*shard), shard[0], n_queries, metric, space or _Space())
 
-    def stream(number: int) -> Best:
-        best, space = _empty_lists(n_queries, k), _Space()
+    def stream(share: tuple[Sequence[tuple[int, int]], Sequence[tuple[int, int]], Best]) -> None:
+        own_shards, own_spans, best = share
+        space = _Space()
 
         def search_shard(shard: tuple[int, int]) -> None:
             search = index(shard, space)
@@ -152,10 +153,9 @@ def visit_neighbours(
                 rows = slice(*span)
                 search(queries.rows(*span), metric, Best(best.distances[rows], best.ids[rows]))
 
-            run(improve, spans, 1, _ignore)
+            run(improve, own_spans, 1, _ignore)
 
-        run(search_shard, shards[number::n_streams], 1, _ignore)
-        return best
+        run(search_shard, own_shards, 1, _ignore)
 
     def finish(span: tuple[int, int]) -> Result:
         if streaming:
@@ -169,8 +169,15 @@ def visit_neighbours(
         return visit(*span, Best(distances[:, :k], np.ascontiguousarray(ids[:, :k])))
 
     with nullcontext() if use_tree else serial_blas():
-        if streaming:
-            run(stream, range(n_streams), workers, streamed.append)
+        if streaming and not use_tree and len(spans) >= n_streams:
+            # A screen costs so little to build that it is better to share out the queries.
+            streamed.append(_empty_lists(n_queries, k))
+            shares = [(shards, spans[i::n_streams], streamed[0]) for i in range(n_streams)]
+            run(stream, shares, workers, _ignore)
+        elif streaming:
+            streamed += [_empty_lists(n_queries, k) for _ in range(n_streams)]
+            shares = [(shards[i::n_streams], spans, streamed[i]) for i in range(n_streams)]
+            run(stream, shares, workers, _ignore)
         else:
             run(index, shards, workers, searches.append)
         run(finish, spans, workers, collect)

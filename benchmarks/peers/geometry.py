@@ -7,7 +7,7 @@ import numpy as np
 import codanb as cb
 
 from ..data import frame_of
-from .case import Case
+from ._case import Case
 
 MAPS = ["clr", "alr", "ilr", "clr_inv", "alr_inv", "ilr_inv"]
 

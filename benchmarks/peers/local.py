@@ -7,8 +7,8 @@ import numpy as np
 import codanb as cb
 
 from ..data import frame_of, read_public
-from . import local_baselines as baselines
-from .case import Case, assert_close
+from . import _local_baselines as baselines
+from ._case import Case, assert_close
 
 ALPHAS, KS = np.arange(11) / 10, np.arange(2, 101)
 TREES = {"pykdtree": baselines.pykdtree, "SciPy tree": baselines.scipy_tree}

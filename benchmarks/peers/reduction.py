@@ -7,7 +7,7 @@ import numpy as np
 import codanb as cb
 
 from ..data import FITS, read_parts, simulate
-from .case import Case
+from ._case import Case
 
 
 def clr(x):

@@ -9,7 +9,7 @@ import codanb as cb
 from codanb.datasets import MINE_PARTS, make_mines, make_polynomial
 
 from ..data import frame_of, read_public
-from .case import Case
+from ._case import Case
 
 SHAPES = {
     "sorted": lambda x, y: (np.sort(x, axis=0), y[x[:, 0].argsort()]),

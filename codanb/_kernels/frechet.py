@@ -167,9 +167,14 @@ def _plain_roots(sums: Floats, scale: float, root: float, logs: Floats, out: Flo
         mean = sums[i] * scale
         logs[i] = normal_log(mean) * root
         n_unsafe += (mean < 1e-300) | (abs(logs[i]) > _SAFE_LOG)
-    if root == 1.0:
+    if root == np.floor(root) and 0.0 < root < 16.0:  # repeated squaring beats an exponential
+        power = int(root)
         for i in range(len(sums)):
-            out[i] = sums[i] * scale
+            mean = sums[i] * scale
+            square = mean * mean
+            fourth = square * square
+            low = (mean if power & 1 else 1.0) * (square if power & 2 else 1.0)
+            out[i] = low * (fourth if power & 4 else 1.0) * (fourth * fourth if power & 8 else 1.0)
     else:
         for i in range(len(sums)):
             out[i] = moderate_exp(logs[i])

@@ -8,7 +8,7 @@ its input was valid, which spares a separate pass over memory.
 import numpy as np
 
 from .._typing import Floats
-from .elementary import exp_in_place, log_into, moderate_exp, normal_log
+from .elementary import exp_in_place, log, log_into, moderate_exp, normal_log
 from .jit import kernel
 
 _BLOCK_CELLS = 1536
@@ -107,8 +107,28 @@ def _take_logs(parts: Floats, logs: Floats) -> bool:
 
 
 @kernel
+def _shift_long_rows(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
+    """clr or alr of rows that fill the cache by themselves, and so are best made in place."""
+    valid = True
+    for i in range(len(out)):
+        if kind == CLR:
+            valid &= _take_logs(parts[i], out[i])
+            shift = row_sum(out, i) / out.shape[1]
+        else:
+            valid &= _take_logs(parts[i, :ref], out[i, :ref])
+            valid &= _take_logs(parts[i, ref + 1 :], out[i, ref:])
+            shift = log(parts[i, ref])
+        valid &= abs(shift) < np.inf
+        for j in range(out.shape[1]):
+            out[i, j] -= shift
+    return valid
+
+
+@kernel
 def to_coordinates(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
     n_rows, n_parts = parts.shape
+    if n_parts > _BLOCK_CELLS and kind != ILR:
+        return _shift_long_rows(parts, kind, ref, out)
     step = min(n_rows, max(1, _BLOCK_CELLS // n_parts))
     logs = np.empty((step, n_parts))
     scales = _helmert_scales(n_parts if kind == ILR else 1)
@@ -136,27 +156,22 @@ def _exp_if_moderate(logs: Floats, out: Floats) -> bool:
 
 
 @kernel
-def _normalise(values: Floats, out: Floats) -> None:
-    for i in range(len(out)):
-        scale = 1.0 / row_sum(values, i)
-        for j in range(out.shape[1]):
-            out[i, j] = values[i, j] * scale
-
-
-@kernel
-def _softmax(logs: Floats, spare: Floats, out: Floats) -> bool:
-    """Closed exponentials of each row, and whether all logs were finite. `out` may be `logs`."""
+def _softmax(logs: Floats, out: Floats) -> bool:
+    """Closed exponentials of each row, and whether all logs were finite."""
     finite = True
-    if not _exp_if_moderate(logs.reshape(-1), spare.reshape(-1)):
+    if not _exp_if_moderate(logs.reshape(-1), out.reshape(-1)):
         for i in range(len(logs)):
             top = logs[i, 0]
             for j in range(logs.shape[1]):
                 top = max(top, logs[i, j])
                 finite &= abs(logs[i, j]) < np.inf
             for j in range(logs.shape[1]):
-                spare[i, j] = logs[i, j] - top
-        exp_in_place(spare.reshape(-1))
-    _normalise(spare, out)
+                out[i, j] = logs[i, j] - top
+        exp_in_place(out.reshape(-1))
+    for i in range(len(out)):
+        scale = 1.0 / row_sum(out, i)
+        for j in range(out.shape[1]):
+            out[i, j] *= scale
     return finite
 
 
@@ -164,10 +179,8 @@ def _softmax(logs: Floats, spare: Floats, out: Floats) -> bool:
 def softmax_in_place(logs: Floats) -> None:
     """Closed exponentials of each row. -inf gives a zero part."""
     step = max(1, _BLOCK_CELLS // logs.shape[1])
-    spare = np.empty((min(step, len(logs)), logs.shape[1]))
     for start in range(0, len(logs), step):
-        block = logs[start : start + step]
-        _softmax(block, spare[: len(block)], block)
+        _softmax(logs[start : start + step].copy(), logs[start : start + step])
 
 
 @kernel
@@ -175,16 +188,15 @@ def from_coordinates(z: Floats, kind: int, ref: int, out: Floats) -> bool:
     n_rows, n_parts = out.shape
     step = min(n_rows, max(1, _BLOCK_CELLS // n_parts))
     scales = _helmert_scales(n_parts if kind == ILR else 1)
-    space, spare = np.empty((step, n_parts)), np.empty((step, n_parts))
+    space = np.empty((step, n_parts))
     valid = True
     for start in range(0, n_rows, step):
         source = z[start : start + step]
         logs = space[: len(source)]
         if kind == CLR:
-            given, copy = source.reshape(-1), logs.reshape(-1)
-            for i in range(len(given)):
-                copy[i] = given[i]
-        elif kind == ALR:
+            valid &= _softmax(source, out[start : start + step])
+            continue
+        if kind == ALR:
             for i in range(len(logs)):
                 logs[i, ref] = 0.0
                 for j in range(ref):
@@ -193,5 +205,5 @@ def from_coordinates(z: Floats, kind: int, ref: int, out: Floats) -> bool:
                     logs[i, j + np.uint64(1)] = source[i, j]
         else:
             _from_helmert(source, scales, logs)
-        valid &= _softmax(logs, spare[: len(logs)], out[start : start + step])
+        valid &= _softmax(logs, out[start : start + step])
     return valid

@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Floats
+from .._typing import Floats, Ints
 from .jit import kernel
 from .nearest import BLOCK, Best, Metric, add_gap, close_list, distances_to, keep_best, open_list
 from .ordering import precedes
+
+_GROUP = 32
 
 
 class Screen(NamedTuple):
@@ -37,6 +39,22 @@ def lift(x: Floats, centre: Floats, scales: Floats, out: Floats) -> None:
                 lengths[i] += value * value * (1.0 - (p + 8) * 2.0**-50)
 
 
+@kernel(inline=True)
+def _find_passing(scores: Floats, q: int, n_rows: int, threshold: float, out: Ints) -> int:
+    """List the rows whose score is not above the threshold. Nearly all are, so count by groups."""
+    n_far, count = 0, 0
+    for i in range(BLOCK):
+        n_far += scores[q, i] > threshold
+    for start in range(0, n_rows if n_far < BLOCK else 0, _GROUP):
+        n_far = 0
+        for i in range(_GROUP):
+            n_far += scores[q, np.uint64(start + i)] > threshold
+        for i in range(start, min(start + _GROUP, n_rows) if n_far < _GROUP else start):
+            out[count] = i
+            count += not scores[q, np.uint64(i)] > threshold
+    return count
+
+
 @kernel(math="exact")
 def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
     """Improve each query's best k with these rows."""
@@ -52,7 +70,7 @@ def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
             factors[q, j] *= -2.0
         counts[q] = open_list(best, q, keys[q], ids[q])
 
-    scores = np.empty((n_queries, BLOCK))
+    scores, passed = np.empty((n_queries, BLOCK)), np.empty(BLOCK, np.int64)
     for start in range(0, len(screen.x), BLOCK):
         n_rows = min(BLOCK, len(screen.x) - start)
         block = screen.lifted[start // BLOCK]
@@ -63,12 +81,7 @@ def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
                 distances_to(block, 0, n_rows, queries[q], metric, scores[q])
             bound, bound_id = best.distances[q, k - 1], best.ids[q, k - 1]
             threshold = bound - lengths[q]
-            n_far = 0
-            for i in range(n_rows):
-                n_far += scores[q, i] > threshold
-            for i in range(n_rows if n_far < n_rows else 0):
-                if scores[q, i] > threshold:
-                    continue
+            for i in passed[: _find_passing(scores, q, n_rows, threshold, passed)]:
                 distance, id_ = 0.0, screen.first_id + start + i
                 for j in range(p):
                     gap = screen.x[start + i, j] - queries[q, j]
@@ -78,6 +91,6 @@ def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
                 if counts[q] == 2 * k:
                     bound, bound_id = keep_best(keys[q], ids[q], counts[q], k)
                     best.distances[q, k - 1], best.ids[q, k - 1] = bound, bound_id
-                    counts[q], threshold = k, bound - lengths[q]
+                    counts[q] = k
     for q in range(n_queries):
         close_list(best, q, keys[q], ids[q], counts[q])
