@@ -77,6 +77,7 @@ class NearestRows:
         held = most * n_parts if table is None else max(most, len(ks) * n_terms)
         # Small neighbourhoods take more queries at once, or Python's share would show.
         wanted = _LANES * max(1, _CELLS_WORTH_A_TASK // (_LANES * most * n_terms))
+        wanted *= 2 if problem.queries.n_rows >= 16 * _LANES else 1  # tasks remain for all cores
         step = max(1, min(wanted, 4 * _LANES, _HELD_CELLS // held))
 
         def visit(start: int, stop: int, best: Best) -> tuple[Sink, int]:

@@ -136,6 +136,10 @@ def width_cases():
     searches = {**TREES, "faiss": baselines.faiss}
     for p in (8, 12):
         yield _knn(f"grid, n = 10^6, p = {p}", simulate(10**6, p), 1, searches, agree=_mostly_close)
+    data, only_faiss = simulate(10**6, 20, 1), {"faiss": baselines.faiss}
+    yield _knn("grid, n = 10^6, p = 20, one query", data, 1, only_faiss, agree=_mostly_close)
+    data = simulate(5000, 2, 5000, 200)
+    yield _knn("one (α, k), n = m = 5,000, D = 200", data, 1, alphas=[0.5], ks=np.array([100]))
     yield _knn("grid, n = 10^6, p = 5, skewed", simulate(10**6, 5, shape="skewed"), 1)
     for work, options in {
         "skewed": {"shape": "skewed"},
