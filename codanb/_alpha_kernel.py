@@ -12,7 +12,7 @@ from ._kernels.frechet import Sink
 from ._kernels.weights import excess_distances
 from ._local import Problem, predict_grid, read_training
 from ._neighbours import visit_neighbours
-from ._parallel import even_ranges, row_ranges, run
+from ._parallel import count_workers, even_ranges, row_ranges, run
 from ._typing import Data, Floats, Labelled
 
 _WEIGHTS_PER_ROW = 1152  # queries times bandwidths in one matrix product
@@ -64,9 +64,9 @@ class Bandwidths:
             1, min(_WEIGHTS_PER_ROW, max(_FEWEST_WEIGHTS, _MOST_SUMS // n_terms)) // len(rates)
         )
         spans = even_ranges(queries.n_rows, step)
-        # Threads share out the rows when there are enough of those, and otherwise the queries.
+        # Threads share out the queries, unless those are few and the rows make more tasks.
         cut = rows_per_range(spans[0][1] * len(rates), y.n_columns, problem.powers)
-        by_rows = len(spans) == 1 or x.n_rows > 4 * cut
+        by_rows = len(spans) < min(4 * count_workers(workers), x.n_rows / cut)
 
         def predict(span: tuple[int, int]) -> tuple[Sink, int]:
             points, least, sink = queries.rows(*span), nearest[slice(*span)], sink_for(*span)

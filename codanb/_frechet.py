@@ -87,11 +87,18 @@ def storing(out: Floats, first: int) -> Sink:
     return Sink(STORE, out, first, np.empty((0, 0, 0)))
 
 
+def _rows_per_block(n_weights: int, n_terms: int) -> int:
+    """Few enough for the cache, but enough that a product outweighs adding it to the others."""
+    fewest = min(768, 8 * _CELLS_PER_BLOCK // n_terms) if min(n_weights, n_terms) > 256 else 0
+    return max(64, fewest, min(2048, _CELLS_PER_BLOCK // max(n_weights, n_terms)))
+
+
 def rows_per_range(n_weights: int, n_parts: int, powers: Powers) -> int:
     """How many rows `weighted_means` gives one thread at a time."""
     n_exps = 1 + n_parts * np.count_nonzero(powers.forms == LOGARITHM)
-    cost = (len(powers.alphas) * n_parts + _COST_OF_EXP * n_exps) * (n_weights + _COST_OF_EXP)
-    return max(64, _PRODUCTS_PER_TASK // int(cost))
+    n_terms = len(powers.alphas) * n_parts
+    cost = (n_terms + _COST_OF_EXP * n_exps) * (n_weights + _COST_OF_EXP)
+    return max(_rows_per_block(n_weights, n_terms), _PRODUCTS_PER_TASK // int(cost))
 
 
 def weighted_means(
@@ -110,7 +117,7 @@ def weighted_means(
     n_alphas, n_weights = len(powers.alphas), len(rates) * n_queries
     n_terms = n_alphas * n_parts
     as_logs = np.flatnonzero(powers.forms == LOGARITHM)
-    block_rows = max(64, min(2048, _CELLS_PER_BLOCK // max(n_weights, n_terms)))
+    block_rows = _rows_per_block(n_weights, n_terms)
 
     def by_alpha(sums: Floats) -> Floats:
         return sums[:-1].reshape(n_alphas, n_parts, len(rates), n_queries)
@@ -146,8 +153,9 @@ def weighted_means(
     total: list[Floats] = []
     run(range_sums, even_ranges(n_rows, task_rows), workers, lambda sums: merge(total, sums))
     sums, weight = by_alpha(total[0]), total[0][-1].reshape(len(rates), n_queries)
-    sums[powers.forms != LOGARITHM] /= weight  # logs need not: closure removes a common factor
-    means = np.ascontiguousarray(sums.transpose(0, 2, 1, 3))
+    # Logs need no division: closure removes a common factor.
+    divisors = np.where((powers.forms == LOGARITHM)[:, None, None, None], 1.0, weight[:, None])
+    means = np.divide(sums.transpose(0, 2, 1, 3), divisors, order="C")
     frechet.emit_all(means, np.ones(len(rates)), powers, sink)
 
 

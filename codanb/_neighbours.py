@@ -25,13 +25,14 @@ from ._typing import Floats
 _Search = Callable[[Floats, Metric, Best], object]
 
 _SHARD_ROWS_PER_QUERY = 512  # every query visits every shard
-_CACHED_SHARD_CELLS = 1 << 16
+_CACHED_SHARD_CELLS = 1 << 18
 _FAST_SHARD_ROWS = 1 << 19  # beyond this, building a tree slows down
 _LARGEST_SHARD_CELLS = 1 << 22  # is indexed, or searched, within a fraction of a second
 _MOST_STREAMS = 8
 _MOST_STREAMED_NEIGHBOURS = 1 << 21
 _SMALLEST_LEAF = 24
 _FEW_PREDICTORS = 5
+_HANDFUL = 6  # of queries
 _PROBE_ROWS, _PROBE_QUERIES = 1 << 13, 16
 _LARGEST_SHARE_SEEN = 0.35  # of the probe's rows; beyond it the matrix product is the faster
 
@@ -79,6 +80,9 @@ def _build_tree(x: Floats, first_id: int, n_queries: int, metric: Metric, space:
 def _build_screen(
     x: Floats, first_id: int, n_queries: int, metric: Metric, space: _Space
 ) -> _Search:
+    if n_queries <= _HANDFUL:
+        bare = screen.Screen(x, first_id, np.zeros(x.shape[1]), np.empty((0, 0, 0)))
+        return partial(screen.search, bare)
     centre = np.median(_spread_sample(x, 64), axis=0)
     lifted = space.take("lifted", (math.ceil(len(x) / BLOCK), x.shape[1] + 1, BLOCK))
     if metric.squared:

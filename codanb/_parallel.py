@@ -47,7 +47,8 @@ def row_ranges(n_rows: int, step: int) -> list[tuple[int, int]]:
 
 def even_ranges(n_rows: int, most: int) -> list[tuple[int, int]]:
     """Ranges of about equal length, in whole vectors, for work that is cut into few tasks."""
-    step = math.ceil(n_rows / math.ceil(n_rows / most))
+    count = math.ceil(n_rows / most)
+    step = math.ceil(n_rows / (count + count % 2 if count > 1 else 1))  # cores come in pairs
     return row_ranges(n_rows, min(most, step + -step % _VECTOR_LENGTH))
 
 

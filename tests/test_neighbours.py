@@ -53,6 +53,7 @@ def test_equals_brute_force(kind, p, metric, rng):
     expected = naive.neighbours(x, queries, 3000, metric)
     for k in (1, 7, 300, 3000):
         np.testing.assert_array_equal(search(x, queries, k, metric), expected[:, :k])
+        np.testing.assert_array_equal(search(x, queries[::9], k, metric), expected[::9, :k])
 
 
 @pytest.mark.parametrize("kind", PREDICTORS)

@@ -75,6 +75,7 @@ def keep_best(keys: Floats, ids: Ints, count: int, k: int) -> tuple[float, int]:
 @kernel(inline=True)
 def close_list(best: Best, query: int, keys: Floats, ids: Ints, count: int) -> None:
     k = best.ids.shape[1]
-    keep_best(keys, ids, count, k)
+    if count > k:  # otherwise the list is as `keep_best` or `open_list` left it
+        keep_best(keys, ids, count, k)
     for i in range(k):
         best.distances[query, i], best.ids[query, i] = keys[i], ids[i]
