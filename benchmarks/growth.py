@@ -16,14 +16,15 @@ from .peers.local import ALPHAS, KS, simulate
 def report(work, call, x, y):
     """Memory is the peak that NumPy and Numba allocate during the call, less what it returns."""
     call(x[:2000], y[:2000])
-    tracemalloc.start()
     start = time.perf_counter()
-    result = call(x, y)
+    call(x, y)
     seconds = time.perf_counter() - start
+    tracemalloc.start()  # slows the call, so it is made again
+    result = call(x, y)
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     del result
-    print(f"| {work} | {seconds:.2f} s | {(peak - kept) / 1e6:.0f} MB |", flush=True)
+    print(f"| {work} | {seconds:.2f} s | {(peak - kept) / 1e6:.1f} MB |", flush=True)
 
 
 def memory_mapped(path, n_rows, n_columns, rng):
@@ -46,7 +47,7 @@ def main():
     def kernel(x, y):
         return cb.alpha_kernel(x, y, x[: 10**4], alpha=ALPHAS[1:], h=0.3)
 
-    print("| Work | Time, while traced | Peak memory beyond inputs and outputs |\n|---|---:|---:|")
+    print("| Work | Time | Peak memory beyond inputs and outputs |\n|---|---:|---:|")
     x, y, _ = simulate(10**7, 2)
     report("α-kNN grid, n = 10^7, p = 2", grid, x, y)
     report("`tune_alpha_knn`, n = 10^6", tune, x[: 10**6], y[: 10**6])

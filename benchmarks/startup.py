@@ -24,6 +24,7 @@ CALLS = {
     "pca": "cb.pca(y, 2)",
     "epca": "cb.epca(y, 2)",
     "glm": "cb.glm(y, counts, family='negbin')",
+    "glm, binomial": "cb.glm(y, counts > 1, family='binomial')",
     "alpha_knn": "cb.alpha_knn(x, y, x)",
     "alpha_knn, 20 predictors": "cb.alpha_knn(w := rng.random((200, 20)), y, w)",
     "alpha_kernel": "cb.alpha_kernel(x, y, x, h=1)",
@@ -59,3 +60,10 @@ class FirstCall:
 
 def timeraw_import():
     return "import codanb"
+
+
+if __name__ == "__main__":
+    print("| First call | Cold | In a later process |\n|---|---:|---:|")
+    for name in CALLS:
+        cold, cached = FirstCall().track_cold(name), FirstCall().track_cached(name)
+        print(f"| {name} | {cold:.1f} s | {cached:.2f} s |", flush=True)
