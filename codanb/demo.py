@@ -19,11 +19,11 @@ ROUNDED_ZERO = 1e-6  # one hour in a million, as in the paper
 
 
 def read_mines(path: str) -> pd.DataFrame:
-    mines = pd.read_csv(path)
+    mines = pd.read_csv(path, skipinitialspace=True).rename(columns=str.strip).dropna(how="all")
     if missing := [column for column in COLUMNS if column not in mines]:
         raise ValueError(
             f"it lacks the column(s) {', '.join(missing)}. The first line must name them, "
-            "separated by commas."
+            f"spelled so and separated by commas; it was read as {list(mines)!r:.200}."
         )
     years = pd.to_numeric(mines["YEAR"], errors="coerce")
     if years.isna().any():

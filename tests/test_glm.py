@@ -493,6 +493,7 @@ def test_inputs_that_would_mislead(rng):
     for options, message in [
         ({"covariates": {"ilr1": rng.random(90)}}, "both be called 'ilr1'"),
         ({"covariates": np.c_[["u", "v"] * 45, y]}, "have become text too"),
+        ({"covariates": ["Mill", "mill ", "Pit"] * 30}, "both 'Mill' and 'mill '"),
         ({"y": np.full(90, 0.1), "family": "gaussian"}, "y is 0.1 in every row"),
         ({"parts": parts * [1e-8, 1, 1], "coords": "raw"}, "nearly constant share for column 'a'"),
     ]:

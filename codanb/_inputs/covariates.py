@@ -1,5 +1,6 @@
 """Covariates of mixed type as numbers: text and categorical columns become indicators."""
 
+import unicodedata
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -149,6 +150,18 @@ def _write_numbers(column: Any, out: Table) -> None:
     out.values[:] = read_table(series.rename(out.columns[0]), NAME, vector="column").values
 
 
+def _reject_spellings(levels: Sequence[Any], column: Table) -> None:
+    """Text that differs only in case, spacing or encoding is far likelier a slip than a level."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        if seen.setdefault(plain, level) != level:
+            raise ValueError(
+                f"In {NAME}, {column.describe_column(0)} has both {seen[plain]!a} and {level!a}. "
+                "Spell them alike, or make the column categorical if they are different levels."
+            )
+
+
 def _write_codes(column: Any, levels: tuple[Hashable, ...] | None, out: Table) -> tuple[Any, ...]:
     import pandas as pd
 
@@ -161,6 +174,8 @@ def _write_codes(column: Any, levels: tuple[Hashable, ...] | None, out: Table) -
     if levels is None:
         is_ordered = str(column.dtype) == "category"
         levels = tuple(found.sort_values().tolist() if is_ordered else sorted(found.tolist()))
+        if not str(column.dtype).startswith(("category", "dictionary")):
+            _reject_spellings(levels, out)
         if len(levels) == 1:
             raise ValueError(
                 f"In {NAME}, {out.describe_column(0)} is always {quote(levels[0])}, and so "
