@@ -29,7 +29,7 @@ print(pvalues.T.to_string(float_format="{:.4f}".format))
 
 figure, axes = pyplot.subplots(3, 3, figsize=(16, 12), layout="constrained")
 plot.bars(hours[:10], ax=axes[0, 0]).set_title("Hours of the first ten rows")
-hours.plot.box(ax=axes[0, 1], rot=90, sym=",", ylabel="share", title="Hours of all rows")
+hours.plot.box(ax=axes[0, 1], rot=90, sym=".", ylabel="share", title="Hours of all rows")
 mines["NUM_INJURIES"].plot.hist(ax=axes[0, 2], bins=40, logy=True, xlabel="injuries")
 mines.plot.scatter("AVG_EMP_TOTAL", "NUM_INJURIES", s=4, ax=axes[1, 0])
 positive = cb.replace_zeros(hours, 1e-6, method="simple")
