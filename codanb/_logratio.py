@@ -175,25 +175,23 @@ def alr_inv(z: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labell
     """
     table = read_table(z, "z", nd=True)
     n_parts = table.n_columns + 1
-    names = None
-    if (given := table.names) is not None:
-        names = remembered_parts(z, n_parts)
-        left_out = list((Counter(names) - Counter(given)).elements())
-        if names is not None and len(left_out) == 1:
-            position = find_part(ref, "ref", names, n_parts)
-            if names[position] != left_out[0]:
-                raise ValueError(
-                    f"z holds log-ratios to the part {left_out[0]!r}, but ref={ref!r}. Pass the "
-                    "ref that alr was given."
-                )
-            if (others := names[:position] + names[position + 1 :]) != list(given):
-                table = read_table(z, "z", columns=others)
-        elif isinstance(ref, Integral):
-            names = list(given)
-            names.insert(find_part(ref, "ref", None, n_parts), "ref")
-        else:
-            names = [ref, *given]
-    position = find_part(ref, "ref", names, n_parts)
+    given, names = list(table.names or ()), remembered_parts(z, n_parts)
+    left_out = list((Counter(names) - Counter(given)).elements()) if names else []
+    if names is not None and len(left_out) == 1:
+        position = find_part(ref, "ref", names, n_parts)
+        if names[position] != left_out[0]:
+            raise ValueError(
+                f"z holds log-ratios to the part {left_out[0]!r}, but ref={ref!r}. Pass the ref "
+                "that alr was given."
+            )
+        if (others := names[:position] + names[position + 1 :]) != given:
+            table = read_table(z, "z", columns=others)
+    elif given and not isinstance(ref, Integral):
+        names = [ref, *given]
+        position = find_part(ref, "ref", names, n_parts)
+    else:
+        position = find_part(ref, "ref", None, n_parts)
+        names = [*given[:position], "ref", *given[position:]]
     return label_rows(compositions(table, ALR, workers, ref=position), table, names)
 
 

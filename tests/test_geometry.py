@@ -219,3 +219,10 @@ def test_all_pairs_need_memory_for_the_result_only(compare, rng):
     tracemalloc.stop()
     assert_allclose(pairs[7], expected)
     assert peak < 5 * pairs.nbytes
+
+
+def test_alr_inv_names_the_reference_of_a_frame_from_elsewhere():
+    z = pd.DataFrame([[0.0, np.log(2)]])
+    assert cb.alr_inv(z).iloc[0].to_dict() == pytest.approx({"ref": 0.25, 0: 0.25, 1: 0.5})
+    assert list(cb.alr_inv(z, -1)) == [0, 1, "ref"]
+    assert list(cb.alr_inv(z, "rest")) == ["rest", 0, 1]
