@@ -125,7 +125,7 @@ def log(x: float) -> float:
 
 @kernel(inline=True)
 def log1p(x: float) -> float:
-    rounded = 1.0 + x
+    rounded = np.float64(1.0 + x)
     lost = (x - (rounded - 1.0)) / rounded
     return log(rounded) + (lost if abs(lost) < 1.0 else 0.0)
 
