@@ -1,9 +1,12 @@
-"""Peak memory at the largest sizes, and on memory-mapped files: python -m benchmarks.growth."""
+"""Time and peak memory at the largest sizes: python -m benchmarks.growth."""
 
 import argparse
+import math
 import tempfile
 import time
+import timeit
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ import numpy as np
 import codanb as cb
 
 from .peers.local import ALPHAS, KS, simulate
+from .reduction import EpcaSweep
 
 
 def report(work, call, x, y):
@@ -47,7 +51,15 @@ def main():
     def kernel(x, y):
         return cb.alpha_kernel(x, y, x[: 10**4], alpha=ALPHAS[1:], h=0.3)
 
-    print("| Work | Time | Peak memory beyond inputs and outputs |\n|---|---:|---:|")
+    print("| One EPCA sweep, k = 5 | Time | For each cell |\n|---|---:|---:|")
+    for shape in EpcaSweep.params[0]:
+        sweep = EpcaSweep()
+        sweep.setup(shape)
+        seconds = timeit.timeit(partial(sweep.time_sweep, shape), number=1)
+        per_cell = seconds * 1e9 / math.prod(shape)
+        print(f"| {shape[0]:,} x {shape[1]:,} | {seconds * 1e3:.1f} ms | {per_cell:.0f} ns |")
+
+    print("\n| Work | Time | Peak memory beyond inputs and outputs |\n|---|---:|---:|")
     x, y, _ = simulate(10**7, 2)
     report("α-kNN grid, n = 10^7, p = 2", grid, x, y)
     report("`tune_alpha_knn`, n = 10^6", tune, x[: 10**6], y[: 10**6])

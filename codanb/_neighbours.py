@@ -108,10 +108,11 @@ def _tree_would_prune(x: Table, queries: Table, k: int, metric: Metric) -> bool:
     return n_seen < _LARGEST_SHARE_SEEN * len(rows) * len(probes)  # type: ignore[operator]
 
 
-def _cut_shards(x: Table, n_queries: int, k: int) -> list[tuple[int, int]]:
+def _cut_shards(x: Table, n_queries: int, k: int, use_tree: bool) -> list[tuple[int, int]]:
     """Each has at least k rows."""
     wanted = min(_SHARD_ROWS_PER_QUERY * n_queries, max(_FAST_SHARD_ROWS, 16 * n_queries))
-    cells = min(max(wanted * x.n_columns, _CACHED_SHARD_CELLS), _LARGEST_SHARD_CELLS)
+    largest = _LARGEST_SHARD_CELLS // (1 if use_tree else 4)  # a screen reads every cell
+    cells = min(max(wanted * x.n_columns, _CACHED_SHARD_CELLS), largest)
     count = max(1, min(math.ceil(x.n_rows * x.n_columns / cells), x.n_rows // k))
     return list(pairwise(i * x.n_rows // count for i in range(count + 1)))
 
@@ -137,7 +138,7 @@ def visit_neighbours(
     n_queries = queries.n_rows
     use_tree = _tree_would_prune(x, queries, k, metric)
     build = _build_tree if use_tree else _build_screen
-    shards = _cut_shards(x, n_queries, k)
+    shards = _cut_shards(x, n_queries, k, use_tree)
     n_streams = min(count_workers(workers), _MOST_STREAMS, len(shards))
     streaming = len(shards) > 1 and n_streams * n_queries * k <= _MOST_STREAMED_NEIGHBOURS
     streamed: list[Best] = []

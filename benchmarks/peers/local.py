@@ -103,7 +103,7 @@ def cases():
             yield _knn(f"grid, n = 10^{power}, p = {p}", simulate(10**power, p), target)
     with_faiss = {**TREES, "faiss": baselines.faiss}
     yield _knn("grid, n = 10^6, p = 5", simulate(10**6, 5), 2, with_faiss, agree=_mostly_close)
-    only_faiss = {"faiss": baselines.faiss}  # here a tree visits nearly every row, for minutes
+    only_faiss = {"faiss": baselines.faiss}  # here a tree is many times slower
     yield _knn("grid, n = 10^6, p = 20", simulate(10**6, 20), 2, only_faiss, agree=_mostly_close)
     if gemas := _gemas():
         yield _tune_knn("Gemas", *gemas, 10, rtol=0.01)  # tied predictors

@@ -68,7 +68,7 @@ def against_evaluations(name, x):
         np.testing.assert_allclose(ours.loss, evaluated, rtol=1e-6)
 
     return Case(
-        f"epca, {name}, k = {k}{', DataFrame' * hasattr(x, 'columns')}",
+        f"`epca`, {name}, k = {k}{', DataFrame' * hasattr(x, 'columns')}",
         partial(cb.epca, x, k, center=center),
         {"250 NumPy evaluations of the loss": evaluations},
         1,
@@ -78,7 +78,7 @@ def against_evaluations(name, x):
 
 def against_lbfgs(name, x, k, target):
     baselines = {"SciPy L-BFGS": partial(epca_by_lbfgs, x, k, 5000)}
-    work = f"epca, {name}, k = {k}{', DataFrame' * hasattr(x, 'columns')}"
+    work = f"`epca`, {name}, k = {k}{', DataFrame' * hasattr(x, 'columns')}"
     return Case(work, partial(cb.epca, x, k), baselines, target, no_higher)
 
 
@@ -97,7 +97,7 @@ def cases():
     if (mines := read_parts("mines")) is not None:
         x = np.ascontiguousarray(mines)
         baselines = {"SciPy L-BFGS": partial(epca_by_lbfgs, x, 5, 2000)}
-        work = "epca, mines, k = 5, against 2,000 iterations"
+        work = "`epca`, mines, k = 5, against 2,000 iterations"
         yield Case(work, partial(cb.epca, x, 5), baselines, 10, no_higher)
 
 

@@ -49,7 +49,7 @@ def _negbin(work, parts, y, covariates, exposure, coords, target):
 
     options = {"coords": coords, "covariates": covariates, "exposure": exposure}
     ours = partial(cb.glm, parts, y, family="negbin", **options)
-    return Case(f"Negative binomial glm, {work}", ours, {"statsmodels": peer}, target, _agree)
+    return Case(f"Negative binomial `glm`, {work}", ours, {"statsmodels": peer}, target, _agree)
 
 
 def _negbin_on_mines(coords):
@@ -93,7 +93,7 @@ def _kl(n, n_parts, target, p=1, shape=None):
         return np.vstack([coef[0] - centre @ coef[1:], coef[1:]])
 
     ours = partial(cb.kl_regression, x, y)
-    return Case(f"kl_regression, {work}", ours, {"statsmodels MNLogit": peer}, target, _agree)
+    return Case(f"`kl_regression`, {work}", ours, {"statsmodels MNLogit": peer}, target, _agree)
 
 
 def _logratio(n, n_parts, target, p=1, shape=None):
@@ -105,7 +105,7 @@ def _logratio(n, n_parts, target, p=1, shape=None):
         return np.linalg.lstsq(np.column_stack([np.ones(n), x]), alr(y))[0]
 
     ours = partial(cb.logratio_regression, x, y)
-    return Case(f"logratio_regression, {work}", ours, {"alr and lstsq": peer}, target, _agree)
+    return Case(f"`logratio_regression`, {work}", ours, {"alr and lstsq": peer}, target, _agree)
 
 
 def cases():
