@@ -54,8 +54,8 @@ def main():
     print("| One EPCA sweep, k = 5 | Time | For each cell |\n|---|---:|---:|")
     for shape in EpcaSweep.params[0]:
         sweep = EpcaSweep()
-        sweep.setup(shape)
-        seconds = timeit.timeit(partial(sweep.time_sweep, shape), number=1)
+        steps = partial(sweep.time_sweep, shape), partial(sweep.setup, shape)
+        seconds = min(timeit.repeat(*steps, number=1, repeat=3))
         per_cell = seconds * 1e9 / math.prod(shape)
         print(f"| {shape[0]:,} x {shape[1]:,} | {seconds * 1e3:.1f} ms | {per_cell:.0f} ns |")
 

@@ -7,22 +7,29 @@ a time, and the threads' lists are merged. Many queries share the indexes of all
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ._blas import serial_blas
+from ._indexes import (
+    Index,
+    Space,
+    build_screen,
+    build_tree,
+    empty_lists,
+    some_lists,
+    tree_would_prune,
+)
 from ._inputs import Table, conform
-from ._kernels import kdtree, screen
-from ._kernels.nearest import BLOCK, NO_ROW, Best, Metric
+from ._kernels.nearest import Best, Metric
 from ._kernels.ordering import sort_rows
 from ._parallel import Result, count_workers, run
-from ._typing import Floats
 
-_Search = Callable[[Floats, Metric, Best], object]
+Span = tuple[int, int]
 
 _SHARD_ROWS_PER_QUERY = 512  # every query visits every shard
 _CACHED_SHARD_CELLS = 1 << 18
@@ -30,85 +37,11 @@ _FAST_SHARD_ROWS = 1 << 19  # beyond this, building a tree slows down
 _LARGEST_SHARD_CELLS = 1 << 22  # is indexed, or searched, within a fraction of a second
 _MOST_STREAMS = 8
 _MOST_STREAMED_NEIGHBOURS = 1 << 21
-_SMALLEST_LEAF = 24
-_FEW_PREDICTORS = 5
-_HANDFUL = 6  # of queries
-_PROBE_ROWS, _PROBE_QUERIES = 1 << 13, 16
-_LARGEST_SHARE_SEEN = 0.35  # of the probe's rows; beyond it the matrix product is the faster
+_NEIGHBOURS_PER_BATCH = 1 << 20
+_UNCACHED_CELLS = 1 << 18  # from this size of x, it pays to put many queries in order
 
 
-class _Space:
-    """Large arrays that pass from one index to the next, since fresh memory is slow to get."""
-
-    def __init__(self) -> None:
-        self.arrays: dict[str, NDArray[Any]] = {}
-
-    def take(self, name: str, shape: tuple[int, ...], dtype: type = np.float64) -> NDArray[Any]:
-        size = math.prod(shape)
-        if name not in self.arrays or len(self.arrays[name]) < size:
-            self.arrays[name] = np.empty(size, dtype)
-        return self.arrays[name][:size].reshape(shape)
-
-
-def _empty_lists(n_queries: int, k: int) -> Best:
-    return Best(np.full((n_queries, k), np.inf), np.full((n_queries, k), NO_ROW))
-
-
-def _build_tree(x: Floats, first_id: int, n_queries: int, metric: Metric, space: _Space) -> _Search:
-    n_rows, p = x.shape
-    # Each level costs a pass over the rows, so few queries are best served by a shallow tree.
-    leaf_size = max(_SMALLEST_LEAF * math.sqrt(p), n_rows / (n_queries * p))
-    n_leaves = 1 << max(0, round(math.log2(n_rows / leaf_size)))
-    cuts = kdtree.Cuts(
-        np.zeros(n_leaves, np.int64), np.zeros(n_leaves), np.zeros(n_leaves, np.int64)
-    )
-    leaves = space.take("leaves", (n_rows,), np.uint32)
-    tree = kdtree.Tree(
-        points=space.take("points", (p, n_rows)),
-        ids=space.take("ids", (n_rows,), np.int64),
-        starts=np.empty(n_leaves + 1, np.int64),
-        boxes=np.empty((2 * n_leaves, p, 2)),
-        first_ids=np.empty(2 * n_leaves, np.int64),
-    )
-    kdtree.choose_cuts(x, metric.scales, cuts)
-    kdtree.find_leaves(x, cuts, cuts.rows.argsort(), leaves)
-    kdtree.fill_leaves(x, first_id, leaves, tree)
-    kdtree.draw_boxes(tree)
-    return partial(kdtree.search, tree)
-
-
-def _build_screen(
-    x: Floats, first_id: int, n_queries: int, metric: Metric, space: _Space
-) -> _Search:
-    if n_queries <= _HANDFUL:
-        bare = screen.Screen(x, first_id, np.zeros(x.shape[1]), np.empty((0, 0, 0)))
-        return partial(screen.search, bare)
-    centre = np.median(_spread_sample(x, 64), axis=0)
-    lifted = space.take("lifted", (math.ceil(len(x) / BLOCK), x.shape[1] + 1, BLOCK))
-    if metric.squared:
-        screen.lift(x, centre, metric.scales, lifted)
-    else:
-        screen.lift(x, np.zeros(len(centre)), np.ones(len(centre)), lifted)
-    return partial(screen.search, screen.Screen(x, first_id, centre, lifted))
-
-
-def _spread_sample(values: Any, size: int) -> Floats:
-    return conform(values[:: math.ceil(values.shape[0] / size)])
-
-
-def _tree_would_prune(x: Table, queries: Table, k: int, metric: Metric) -> bool:
-    """Try one on a sample: what matters is how many dimensions the data really fill."""
-    if x.n_columns <= _FEW_PREDICTORS or queries.n_rows < _PROBE_QUERIES:
-        return x.n_columns <= _FEW_PREDICTORS
-    rows = _spread_sample(x.source, min(_PROBE_ROWS, _LARGEST_SHARD_CELLS // x.n_columns + 1))
-    probes = _spread_sample(queries.source, _PROBE_QUERIES)
-    # One more than its share of k, since a probe may be in the sample, and find itself at once.
-    best = _empty_lists(len(probes), min(len(rows), 1 + math.ceil(k * len(rows) / x.n_rows)))
-    n_seen = _build_tree(rows, 0, queries.n_rows, metric, _Space())(probes, metric, best)
-    return n_seen < _LARGEST_SHARE_SEEN * len(rows) * len(probes)  # type: ignore[operator]
-
-
-def _cut_shards(x: Table, n_queries: int, k: int, use_tree: bool) -> list[tuple[int, int]]:
+def _cut_shards(x: Table, n_queries: int, k: int, use_tree: bool) -> list[Span]:
     """Each has at least k rows."""
     wanted = min(_SHARD_ROWS_PER_QUERY * n_queries, max(_FAST_SHARD_ROWS, 16 * n_queries))
     largest = _LARGEST_SHARD_CELLS // (1 if use_tree else 4)  # a screen reads every cell
@@ -121,12 +54,94 @@ def _ignore(_: object) -> None:
     """For loops that go through the runner only so that Ctrl-C can stop them."""
 
 
+@dataclass
+class _Search:
+    x: Table
+    queries: Table
+    k: int
+    metric: Metric
+    use_tree: bool
+    visit: Callable[[int, int, Best], Any]
+    collect: Callable[[Any], object]
+    workers: int | None
+
+    def index(self, shard: Span, space: Space) -> Index:
+        build = build_tree if self.use_tree else build_screen
+        return build(self.x.rows(*shard), shard[0], self.queries.n_rows, self.metric, space)
+
+    def stream(self, shards: Sequence[Span], spans: Sequence[Span], n_streams: int) -> None:
+        """Each thread holds one index at a time."""
+        # A screen costs so little to build that it is better to share out the queries.
+        by_queries = not self.use_tree and len(spans) >= n_streams
+        n_lists = 1 if by_queries else n_streams
+        lists = [empty_lists(self.queries.n_rows, self.k) for _ in range(n_lists)]
+
+        def follow(number: int) -> None:
+            share, best, space = slice(number, None, n_streams), lists[number % n_lists], Space()
+
+            def search_shard(shard: Span) -> None:
+                search = self.index(shard, space).search
+
+                def improve(span: Span) -> None:
+                    search(self.queries.rows(*span), self.metric, some_lists(best, slice(*span)))
+
+                run(improve, spans[share] if by_queries else spans, 1, _ignore)
+
+            run(search_shard, shards if by_queries else shards[share], 1, _ignore)
+
+        def merge(span: Span) -> Any:
+            distances = np.hstack([best.distances[slice(*span)] for best in lists])
+            ids = np.hstack([best.ids[slice(*span)] for best in lists])
+            sort_rows(distances, ids)
+            return self.visit(*span, Best(distances[:, : self.k], ids[:, : self.k].copy()))
+
+        run(follow, range(n_streams), self.workers, _ignore)
+        run(merge, spans, self.workers, self.collect)
+
+    def share_indexes(self, shards: Sequence[Span], spans: Sequence[Span]) -> None:
+        """All indexes are kept, and each thread takes a batch of queries through them."""
+        indexes: list[Index] = []
+        run(lambda shard: self.index(shard, Space()), shards, self.workers, indexes.append)
+        size = 1
+        if self.use_tree and self.x.source.size >= _UNCACHED_CELLS:
+            fitting = _NEIGHBOURS_PER_BATCH // (self.k * (spans[0][1] - spans[0][0]))
+            size = max(1, min(fitting, len(spans) // (8 * count_workers(self.workers))))
+        batches = [spans[i : i + size] for i in range(0, len(spans), size)]
+        task = partial(self._search_batch, indexes)
+        run(task, batches, self.workers, lambda results: [*map(self.collect, results)])
+
+    def _search_batch(self, indexes: list[Index], batch: Sequence[Span]) -> list[Any]:
+        first = batch[0][0]
+        rows, order = self.queries.rows(first, batch[-1][1]), None
+        if len(batch) > 1:
+            order = indexes[0].visiting_order(rows)
+            rows = conform(rows.take(order, axis=0))
+        best = empty_lists(len(rows), self.k)
+        pieces = [slice(start - first, stop - first) for start, stop in batch]
+
+        def improve(job: tuple[slice, Index]) -> None:
+            job[1].search(rows[job[0]], self.metric, some_lists(best, job[0]))
+
+        def visit(i: int) -> Any:
+            return self.visit(*batch[i], some_lists(best, pieces[i]))
+
+        run(improve, list(product(pieces, indexes)), 1, _ignore)
+        sort_rows(*best)
+        if order is not None:
+            places = np.empty_like(order)
+            places[order] = np.arange(len(order))
+            best = Best(best.distances.take(places, axis=0), best.ids.take(places, axis=0))
+        results: list[Any] = []
+        run(visit, range(len(batch)), 1, results.append)
+        return results
+
+
 def visit_neighbours(
     x: Table,
     queries: Table,
     k: int,
     metric: Metric,
-    spans: Sequence[tuple[int, int]],
+    spans: Sequence[Span],
     visit: Callable[[int, int, Best], Result],
     collect: Callable[[Result], object],
     workers: int | None,
@@ -135,54 +150,12 @@ def visit_neighbours(
 
     Visits run in threads, and `collect` gets their results in order.
     """
-    n_queries = queries.n_rows
-    use_tree = _tree_would_prune(x, queries, k, metric)
-    build = _build_tree if use_tree else _build_screen
-    shards = _cut_shards(x, n_queries, k, use_tree)
+    use_tree = tree_would_prune(x, queries, k, metric)
+    search = _Search(x, queries, k, metric, use_tree, visit, collect, workers)
+    shards = _cut_shards(x, queries.n_rows, k, use_tree)
     n_streams = min(count_workers(workers), _MOST_STREAMS, len(shards))
-    streaming = len(shards) > 1 and n_streams * n_queries * k <= _MOST_STREAMED_NEIGHBOURS
-    streamed: list[Best] = []
-    searches: list[_Search] = []
-
-    def index(shard: tuple[int, int], space: _Space | None = None) -> _Search:
-        return build(x.rows(*shard), shard[0], n_queries, metric, space or _Space())
-
-    def stream(share: tuple[Sequence[tuple[int, int]], Sequence[tuple[int, int]], Best]) -> None:
-        own_shards, own_spans, best = share
-        space = _Space()
-
-        def search_shard(shard: tuple[int, int]) -> None:
-            search = index(shard, space)
-
-            def improve(span: tuple[int, int]) -> None:
-                rows = slice(*span)
-                search(queries.rows(*span), metric, Best(best.distances[rows], best.ids[rows]))
-
-            run(improve, own_spans, 1, _ignore)
-
-        run(search_shard, own_shards, 1, _ignore)
-
-    def finish(span: tuple[int, int]) -> Result:
-        if streaming:
-            distances = np.hstack([best.distances[slice(*span)] for best in streamed])
-            ids = np.hstack([best.ids[slice(*span)] for best in streamed])
-        else:
-            distances, ids = best = _empty_lists(span[1] - span[0], k)
-            rows = queries.rows(*span)
-            run(lambda search: search(rows, metric, best), searches, 1, _ignore)
-        sort_rows(distances, ids)
-        return visit(*span, Best(distances[:, :k], np.ascontiguousarray(ids[:, :k])))
-
     with nullcontext() if use_tree else serial_blas():
-        if streaming and not use_tree and len(spans) >= n_streams:
-            # A screen costs so little to build that it is better to share out the queries.
-            streamed.append(_empty_lists(n_queries, k))
-            shares = [(shards, spans[i::n_streams], streamed[0]) for i in range(n_streams)]
-            run(stream, shares, workers, _ignore)
-        elif streaming:
-            streamed += [_empty_lists(n_queries, k) for _ in range(n_streams)]
-            shares = [(shards[i::n_streams], spans, streamed[i]) for i in range(n_streams)]
-            run(stream, shares, workers, _ignore)
+        if len(shards) > 1 and n_streams * queries.n_rows * k <= _MOST_STREAMED_NEIGHBOURS:
+            search.stream(shards, spans, n_streams)
         else:
-            run(index, shards, workers, searches.append)
-        run(finish, spans, workers, collect)
+            search.share_indexes(shards, spans)

@@ -62,7 +62,7 @@ def test_equals_brute_force(kind, p, metric, rng):
 def test_each_strategy_over_many_shards(kind, tree, carried, rng, monkeypatch):
     monkeypatch.setattr(_neighbours, "_LARGEST_SHARD_CELLS", 900)
     monkeypatch.setattr(_neighbours, "_MOST_STREAMED_NEIGHBOURS", carried)
-    monkeypatch.setattr(_neighbours, "_tree_would_prune", lambda *_: tree)
+    monkeypatch.setattr(_neighbours, "tree_would_prune", lambda *_: tree)
     x, queries = draw(kind, rng, 4001, 3)
     for k, workers in ((1, 1), (40, 3), (700, 2)):
         for metric in ("euclidean", "manhattan"):
@@ -81,4 +81,11 @@ def test_any_small_table(data, n, p):
 
 def test_rows_as_queries_do_not_make_a_tree_look_good(rng):
     x = read_table(rng.normal(size=(40_000, 30)), "x")
-    assert not _neighbours._tree_would_prune(x, x, 3, Metric(np.ones(30), True))
+    assert not _neighbours.tree_would_prune(x, x, 3, Metric(np.ones(30), True))
+
+
+@pytest.mark.parametrize("kind", PREDICTORS)
+def test_many_queries_searched_in_the_trees_order(kind, rng, monkeypatch):
+    monkeypatch.setattr(_neighbours, "_UNCACHED_CELLS", 0)
+    x, queries = PREDICTORS[kind](rng, (900, 2)), PREDICTORS[kind](rng, (1001, 2))
+    np.testing.assert_array_equal(search(x, queries, 5, workers=2), naive.neighbours(x, queries, 5))
