@@ -15,7 +15,7 @@ from ._inputs import (
 from ._kernels.counts import expected_frequencies
 from ._labels import label
 from ._parallel import sum_ranges
-from ._typing import Data, Floats, Labelled
+from ._typing import Data, Floats, Ints, Labelled
 
 _PROBABILITIES_PER_TASK = 1 << 20
 _MOST_ROWS_PER_TASK = 2048  # stays in the L1 cache, since every count passes over it
@@ -25,6 +25,28 @@ def _read_pair(y: Data, mean: Data) -> tuple[Table, Table]:
     tables = read_vector(y, "y"), read_vector(mean, "mean")
     check_same_rows(*tables)
     return tables
+
+
+def _frequencies(
+    counts: Table, means: Table, dispersion: float, max_count: int, workers: int | None
+) -> tuple[Ints, Floats]:
+    check_counts(counts)
+    remedy = "Pass predicted means, not linear predictors."
+    reject_cells(means, lambda v: v < 0, "a negative value ({:g})", remedy)
+    dispersion = read_number(dispersion, "dispersion")
+    if dispersion < 0:
+        raise ValueError(f"dispersion must be positive, or 0 for Poisson counts; got {dispersion}.")
+    size = read_count(max_count, "max_count", least=0) + 1
+    check_fits_in_memory((8, size), "The frequencies", "Lower max_count.")
+
+    def task(start: int, stop: int) -> tuple[Floats]:
+        return expected_frequencies(means.rows(start, stop)[:, 0], dispersion, size - 1)
+
+    step = max(1, min(_MOST_ROWS_PER_TASK, _PROBABILITIES_PER_TASK // size))
+    (expected,) = sum_ranges(task, means.n_rows, step, workers)
+    values = counts.whole()[:, 0]
+    observed = np.bincount(values[values < size].astype(np.intp), minlength=size)
+    return observed, expected
 
 
 def count_frequencies(
@@ -52,27 +74,12 @@ def count_frequencies(
     (array([2, 1, 0]), array([2. , 1. , 0.5]))
     """
     counts, means = _read_pair(y, mean)
-    check_counts(counts)
-    remedy = "Pass predicted means, not linear predictors."
-    reject_cells(means, lambda v: v < 0, "a negative value ({:g})", remedy)
-    dispersion = read_number(dispersion, "dispersion")
-    if dispersion < 0:
-        raise ValueError(f"dispersion must be positive, or 0 for Poisson counts; got {dispersion}.")
-    size = read_count(max_count, "max_count", least=0) + 1
-    check_fits_in_memory((8, size), "The frequencies", "Lower max_count.")
-
-    def task(start: int, stop: int) -> tuple[Floats]:
-        return expected_frequencies(means.rows(start, stop)[:, 0], dispersion, size - 1)
-
-    step = max(1, min(_MOST_ROWS_PER_TASK, _PROBABILITIES_PER_TASK // size))
-    (expected,) = sum_ranges(task, means.n_rows, step, workers)
-    values = counts.whole()[:, 0]
-    observed = np.bincount(values[values < size].astype(np.intp), minlength=size)
+    observed, expected = _frequencies(counts, means, dispersion, max_count, workers)
     if counts.index is None and means.index is None:
         return observed, expected
     import pandas as pd
 
-    index = pd.RangeIndex(size, name="count")
+    index = pd.RangeIndex(len(observed), name="count")
     return label(observed, index, "observed"), label(expected, index, "expected")
 
 
@@ -89,9 +96,9 @@ def count_chi_square(
     >>> round(cb.count_chi_square([0, 0, 1, 5], [1, 1, 1, 1], 1.0, max_count=2), 6)
     0.5
     """
-    frequencies = count_frequencies(y, mean, dispersion, max_count=max_count, workers=workers)
-    observed, expected = map(np.asarray, frequencies)
-    if 2 * observed.sum() < _read_pair(y, mean)[0].n_rows:
+    counts, means = _read_pair(y, mean)
+    observed, expected = _frequencies(counts, means, dispersion, max_count, workers)
+    if 2 * observed.sum() < counts.n_rows:
         raise ValueError(
             f"Most of y is above max_count={max_count}, and would not be scored. Raise max_count, "
             "or compare models by log-likelihood."

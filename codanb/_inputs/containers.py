@@ -159,9 +159,8 @@ def _frame_values(x: Any) -> Any:
 
 
 def _pandas_values(x: Any, dtypes: set[Any]) -> NDArray[Any]:
-    if any(
-        dtype.kind == "O" and dtype.name == "category" for dtype in dtypes
-    ):  # its labels are no amounts
+    # A category's label is no amount, even if it is a number.
+    if any(dtype.kind == "O" and dtype.name == "category" for dtype in dtypes):
         frame = x.to_frame() if x.ndim == 1 else x
         as_text = {name: str for name, dtype in frame.dtypes.items() if dtype.name == "category"}
         return frame.astype(as_text).to_numpy(dtype=object).reshape(x.shape)

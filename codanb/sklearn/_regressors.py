@@ -85,7 +85,7 @@ class _Regressor(RegressorMixin, Estimator):
         observed = read_table(y, "y", vector="column", columns=self.part_names_)
         with self._reading(X) as table:
             check_same_rows(_without_invented_index(table, observed), observed)
-        return kl_scorer(self, X, y, sample_weight)
+        return kl_scorer(self, table, observed, sample_weight)
 
 
 class _LocalRegressor(_Regressor):
