@@ -3,9 +3,9 @@
 import numpy as np
 
 import codanb as cb
-from codanb._blas import serial_blas
-from codanb._epca_descent import descend
-from codanb._epca_loss import ProfiledLoss
+from codanb._reduction.epca.descent import descend
+from codanb._reduction.epca.loss import ProfiledLoss
+from codanb._runtime.blas import serial_blas
 
 from .data import FITS, read_parts, simulate
 from .peers.reduction import epca_by_lbfgs

@@ -1,25 +1,32 @@
 """Regression with compositional data, on compiled kernels."""
 
-from ._alpha_kernel import alpha_kernel
-from ._alpha_knn import alpha_knn
-from ._alpha_transform import alpha_transform, alpha_transform_inv
-from ._bases import helmert_basis, pivot_basis, sbp_basis
-from ._below_limit import impute_below_limit
-from ._count_measures import count_chi_square, count_frequencies, mean_error
-from ._divergence import js_divergence, kl_divergence
-from ._epca import epca
-from ._frechet import frechet_mean
-from ._glm import glm
-from ._glm_result import GLMResult
+from ._geometry.alpha_transform import alpha_transform, alpha_transform_inv
+from ._geometry.bases import helmert_basis, pivot_basis, sbp_basis
+from ._geometry.divergence import js_divergence, kl_divergence
+from ._geometry.frechet import frechet_mean
+from ._geometry.logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
+from ._geometry.simplex import (
+    aitchison_distance,
+    aitchison_inner,
+    closure,
+    perturb,
+    power,
+    variation_matrix,
+)
+from ._glm.count_measures import count_chi_square, count_frequencies, mean_error
+from ._glm.fit import glm
+from ._glm.result import GLMResult
 from ._ice import ICEResult, ice
-from ._linear_response import LinearResponseResult, kl_regression, logratio_regression
-from ._logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
-from ._pca import pca
-from ._reduction import Reduction
-from ._simplex import aitchison_distance, aitchison_inner, closure, perturb, power, variation_matrix
-from ._tuning import KernelTuning, KNNTuning, TuningResult, tune_alpha_kernel, tune_alpha_knn
-from ._warnings import ConvergenceWarning
-from ._zeros import impute_counts, replace_zeros
+from ._local.alpha_kernel import alpha_kernel
+from ._local.alpha_knn import alpha_knn
+from ._local.tuning import KernelTuning, KNNTuning, TuningResult, tune_alpha_kernel, tune_alpha_knn
+from ._reduction.epca.fit import epca
+from ._reduction.pca import pca
+from ._reduction.result import Reduction
+from ._response.linear import LinearResponseResult, kl_regression, logratio_regression
+from ._runtime.errors import ConvergenceWarning
+from ._zeros.below_limit import impute_below_limit
+from ._zeros.replacement import impute_counts, replace_zeros
 
 __version__ = "0.1.0"
 

@@ -5,11 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ._inputs import Table, check_finite, check_fits_in_memory, read_grid, read_table, read_vector
-from ._labels import label, named_index
-from ._logratio import find_part
-from ._progress import progress_bar
-from ._typing import Data, Floats, Labelled
+from ._runtime.progress import progress_bar
+from ._runtime.typing import Data, Floats, Labelled
+from ._tables import (
+    Table,
+    check_finite,
+    check_fits_in_memory,
+    find_part,
+    read_grid,
+    read_table,
+    read_vector,
+)
+from ._tables.labels import label, named_index
 
 _DEFAULT_POINTS = 50
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from . import closure, clr_inv
-from ._inputs import check_fits_in_memory, read_count
-from ._parallel import row_ranges
-from ._typing import Floats
+from ._runtime.parallel import row_ranges
+from ._runtime.typing import Floats
+from ._tables import check_fits_in_memory, read_count
 
 __all__ = ["MINE_PARTS", "make_mines", "make_polynomial", "make_segmented"]
 

@@ -6,7 +6,7 @@ in vector lanes however few the variables are.
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .jit import kernel
 
 # Observations in a block: whole vectors, but no power of two, whose rows would share cache sets.

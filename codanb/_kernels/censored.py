@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._runtime.typing import Floats, Ints
 from .jit import kernel
 
 _MAX_SWEEPS = 30

@@ -6,7 +6,7 @@ lower triangle. Its Cholesky factor takes the same places, with the diagonal inv
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .jit import kernel
 
 # The diagonal grows by more than rounding can take away, so that a matrix too ill-conditioned for

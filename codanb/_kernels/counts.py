@@ -12,7 +12,7 @@ dispersion are with respect to its log.
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .blocks import BLOCK, add_lower_products, combine, load
 from .elementary import exp, log, log1p
 from .jit import kernel

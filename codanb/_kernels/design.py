@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .blocks import BLOCK, Rows, add_products, combine, count_rows, inverse_cholesky, load
 from .elementary import log
 from .jit import kernel

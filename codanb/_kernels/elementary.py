@@ -5,7 +5,7 @@ Each is good to 2 ulp over the whole float64 range, and treats 0, infinity and N
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .jit import kernel
 
 # Chebyshev fit of (exp(r) - 1 - r) / r**2 on |r| <= log(2) / 2, highest power first.

@@ -11,7 +11,7 @@ k scores and then a one. With `logs = clr(x)` and `theta = basis.T @ scores`:
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .cholesky import factor, pair_products, solve, solve_upper
 from .elementary import exp, expm1, log
 from .jit import kernel

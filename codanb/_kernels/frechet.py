@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._runtime.typing import Floats, Ints
 from .elementary import exp, expm1, log, log1p, log_into, moderate_exp, normal_log
 from .jit import kernel
 from .logratio import row_sum

@@ -7,7 +7,7 @@ its input was valid, which spares a separate pass over memory.
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .elementary import exp_in_place, log, log_into, moderate_exp, normal_log
 from .jit import kernel
 

@@ -6,7 +6,7 @@ Symmetric results are complete only in their lower triangles.
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._runtime.typing import Floats, Ints
 from .blocks import BLOCK, Rows, add_lower_products, add_products, combine, count_rows, load
 from .design import Whitening, design_block
 from .elementary import exp, log

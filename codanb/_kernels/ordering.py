@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._runtime.typing import Floats, Ints
 from .jit import kernel
 
 _INSERTION_SIZE = 12

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .elementary import from_bits, to_bits
 from .jit import kernel
 

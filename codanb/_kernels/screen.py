@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Floats, Ints
+from .._runtime.typing import Floats, Ints
 from .jit import kernel
 from .nearest import (
     BLOCK,

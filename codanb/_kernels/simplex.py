@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .elementary import expm1, log, log1p, log_into
 from .jit import kernel
 from .logratio import from_helmert, row_sum, softmax_in_place, to_helmert

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._typing import Floats
+from .._runtime.typing import Floats
 from .elementary import exp, log
 from .jit import kernel
 from .logratio import row_sum

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from .. import closure, frechet_mean
-from .._inputs import Table, read_grid, read_parts
-from .._typing import Data
+from .._runtime.typing import Data
+from .._tables import Table, read_grid, read_parts
 from ._style import axes, colours, dots, lone_marker, part_names, side_legend, text
 
 _MOST_SEPARATE_BARS = 40

@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 import codanb
 
-from .._inputs import read_count, read_table
-from .._typing import Data
+from .._runtime.typing import Data
+from .._tables import read_count, read_table
 from ._style import axes, dots, part_names, side_legend, text
 
 

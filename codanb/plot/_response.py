@@ -7,10 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from .. import ICEResult, TuningResult, closure
-from .._inputs import read_count
-from .._logratio import find_part
-from .._rowwise import broadcast, read_pair
-from .._typing import Data
+from .._runtime.typing import Data
+from .._tables import find_part, read_count
+from .._tables.rowwise import broadcast, read_pair
 from ._style import axes, colours, dots, lone_marker, part_names, side_legend, text
 
 _MOST_TICKS = 11

@@ -8,14 +8,9 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
-from ._regressors import (
-    AlphaKernelRegressor,
-    AlphaKNNRegressor,
-    KLRegressor,
-    LogRatioRegressor,
-    js_scorer,
-    kl_scorer,
-)
+from ._linear import KLRegressor, LogRatioRegressor
+from ._local import AlphaKernelRegressor, AlphaKNNRegressor
+from ._regressors import js_scorer, kl_scorer
 from ._transformers import EPCA, CodaPCA, LogRatio, ZeroReplacer
 
 __all__ = [

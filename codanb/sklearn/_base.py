@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from .._inputs import Table, read_table
-from .._typing import Data, Floats
+from .._runtime.typing import Data, Floats
+from .._tables import Table, read_table
 
 
 class Estimator(BaseEstimator):

@@ -8,12 +8,11 @@ from sklearn.utils.validation import check_is_fitted
 
 import codanb
 
-from .._epca import MAX_ITER, TOL
-from .._inputs import Table, check_parts, read_choice, read_table
-from .._labels import numbered
-from .._logratio import find_part
-from .._typing import Data, Floats
-from .._zeros import SHARE_OF_SMALLEST, read_thresholds
+from .._reduction.epca.fit import MAX_ITER, TOL
+from .._runtime.typing import Data, Floats
+from .._tables import Table, check_parts, find_part, read_choice, read_table
+from .._tables.labels import numbered
+from .._zeros.replacement import SHARE_OF_SMALLEST, read_thresholds
 from ._base import Estimator, writable
 
 _MOST_INVENTED = 0.01  # of a row's total

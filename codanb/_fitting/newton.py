@@ -1,0 +1,109 @@
+"""The one damped Newton loop, for count models and KL regression."""
+
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._runtime.errors import ConvergenceWarning
+from .._runtime.typing import Floats
+
+MAX_ITERATIONS = 200
+# Designs are orthonormal, so the size of a step is a typical change in the linear predictor.
+_TOLERANCE = 1e-9
+_ROUNDING_TOLERANCE = 1e-6  # for steps that have stopped shrinking
+_LONGEST_FIRST_STEP = 3.0
+_MAX_HALVINGS = 40
+_ORDINARY_ITERATIONS = 8
+_LEAST_PIVOT = 1e-14  # of a Hessian with a unit diagonal; any less is rounding
+_MAX_STALLS = 12  # steps that gain nothing, where the Hessian is singular
+
+
+class Expansion(NamedTuple):
+    """A loss and its derivatives at one point. Only the Hessian's lower triangle is read."""
+
+    loss: float
+    gradient: Floats
+    hessian: Floats
+
+
+class Minimum(NamedTuple):
+    point: Floats
+    expansion: Expansion
+    converged: bool
+    n_iter: int
+
+
+def minimise(
+    expand: Callable[[Floats], Expansion],
+    start: Floats,
+    loss_scale: float,
+    watch: Callable[[Floats], None] | None = None,
+    max_iterations: int | None = None,
+) -> Minimum:
+    """Take Newton steps, halving any that raises the loss. Call it inside `serial_blas`.
+
+    Convergence is judged by the gradient, measured against the curvature: a flat loss is not
+    enough, since it is also flat where a coefficient runs off to infinity. `watch` sees each step
+    of a slow fit, and may raise. `loss_scale` is the size of the terms that the loss sums.
+    """
+    point, here = start, expand(start)
+    last_size, n_stalls = np.inf, 0
+    for n_iter in range(1, (max_iterations or MAX_ITERATIONS) + 1):
+        step, convex = _newton_step(here)
+        size = float(np.abs(step).max())
+        if convex and (size < _TOLERANCE or last_size <= size < _ROUNDING_TOLERANCE):
+            return Minimum(point + step, here, True, n_iter)
+        if not 0 < size < np.inf or n_stalls == _MAX_STALLS:
+            break
+        if watch is not None and n_iter > _ORDINARY_ITERATIONS:
+            watch(step)
+        last_size = size
+        step *= min(1.0, max(_LONGEST_FIRST_STEP, float(np.abs(point - start).max())) / size)
+        noise = 1e-13 * (abs(here.loss) + loss_scale * (1 + np.abs(point).max()))
+        for _ in range(_MAX_HALVINGS):
+            there = expand(point + step)
+            if there.loss <= here.loss + noise and np.isfinite(there.hessian).all():
+                break
+            step /= 2
+        else:
+            break
+        n_stalls += not convex and there.loss > here.loss - noise
+        point, here = point + step, there
+    return Minimum(point, here, False, n_iter)
+
+
+def _newton_step(here: Expansion) -> tuple[Floats, bool]:
+    """The step, and whether the Hessian is positive definite beyond rounding."""
+    from scipy.linalg.lapack import dposv
+
+    factor, step, failed = dposv(here.hessian, -here.gradient, lower=True)
+    if not failed:
+        return step, (factor.diagonal() ** 2 > _LEAST_PIVOT * here.hessian.diagonal()).all()
+    root = inverse_root(here.hessian)
+    return -root.T @ (root @ here.gradient), False
+
+
+def inverse_root(hessian: Floats) -> Floats:
+    """W with `W.T @ W` the inverse of a matrix that is given by its lower triangle.
+
+    Curvature that is negative, or lost in rounding, is made positive so that steps go downhill.
+    """
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    factor, failed = dpotrf(hessian, lower=True)
+    if not failed:
+        return np.ascontiguousarray(dtrtri(factor, lower=True)[0])
+    scale = np.sqrt(np.maximum(np.abs(hessian.diagonal()), 1e-150))
+    values, vectors = np.linalg.eigh(hessian / scale / scale[:, None])
+    return np.ascontiguousarray((vectors / np.sqrt(np.maximum(np.abs(values), 1e-15))).T / scale)
+
+
+def warn_unconverged(function: str, n_iter: int) -> None:
+    warnings.warn(
+        f"{function} did not converge in {n_iter} iterations, so its estimates are not reliable. "
+        "Look for extreme values, or for predictors that set apart zeros or tiny values of y.",
+        ConvergenceWarning,
+        stacklevel=3,
+    )

@@ -1,0 +1,1 @@
+"""Maps, operations, divergences and means on the simplex."""

@@ -1,0 +1,1 @@
+"""α-kNN and α-kernel regression, and their tuning."""

@@ -1,0 +1,173 @@
+"""Exponential-family principal components of compositions."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._geometry.logratio import log_ratios
+from ..._kernels.logratio import ILR
+from ..._runtime.blas import serial_blas
+from ..._runtime.errors import ConvergenceWarning
+from ..._runtime.progress import progress_bar
+from ..._runtime.typing import Data, Floats
+from ..._tables import Table, read_count, read_flag, read_number, read_parts
+from ..pca import principal_axes, read_components
+from ..result import Reduction, assemble, check_range
+from .descent import descend
+from .loss import ProfiledLoss, check_size, from_blocks
+from .rows import DistinctRows, Rows, distinct_rows, summarise
+from .search import Search, pca_basis
+
+MAX_ITER = 500
+TOL = 1e-9
+# A summary may blur the rows by this share of what PCA leaves unexplained.
+_SUMMARY_BLUR = 0.2
+
+
+def _null_loss(rows: Rows, center: bool) -> float:
+    """The least loss with no components."""
+    parts = np.exp(rows.logs)
+    gap = -rows.logs
+    if center:
+        # exp(centre) is the mean of the parts less a constant, which makes the centre sum to zero.
+        # In the log of its least entry that sum is convex, so Newton's method descends to the root.
+        means = rows.weights @ parts
+        with np.errstate(divide="ignore"):
+            excess, least = np.log(means - means.min()), np.log(means.min())
+        for _ in range(100):
+            centre = np.logaddexp(excess, least)
+            step = centre.sum() / np.exp(least - centre).sum()
+            if step <= 1e-15 * (1 + abs(least)):
+                break
+            least -= step
+        gap += centre
+    return float(rows.weights @ np.einsum("ij,ij->i", parts, np.expm1(gap) - gap))
+
+
+def _principal_form(basis: Floats, scores: Floats, weights: Floats, center: bool) -> Floats:
+    """The same fit with orthonormal loadings and ordered, orthogonal and centred scores."""
+    basis = basis - basis.mean(axis=1, keepdims=True)
+    q, r = np.linalg.qr(basis[:-1].T)
+    mean = weights @ scores if center else np.zeros(len(r))
+    scaled = r @ ((scores - mean).T * np.sqrt(weights))
+    rotation = np.linalg.eigh(scaled @ scaled.T)[1][:, ::-1]
+    return np.vstack([(q @ rotation).T, basis[-1] + mean @ basis[:-1]])
+
+
+def _minimise(
+    rows: DistinctRows,
+    n_components: int,
+    center: bool,
+    limits: tuple[int, float],
+    workers: int | None,
+    advance: Callable[[int], None],
+) -> tuple[Floats, bool, int]:
+    """The basis, whether it converged, and the number of sweeps."""
+    basis = pca_basis(rows, n_components, center, workers)
+    residual = (rows.logs - basis[-1]).T
+    residual -= basis[:-1].T @ (basis[:-1] @ residual)
+    unexplained = float(np.einsum("ji,ji->i", residual, residual) @ rows.weights)
+    del residual
+    if unexplained <= len(rows.order) * rows.grid**2:  # an exact fit is the best under any loss
+        return basis, True, 0
+
+    search = Search(summarise(rows, _SUMMARY_BLUR * unexplained), center, workers, advance)
+    basis = search.best_basis(basis, rows.spread)
+    loss = ProfiledLoss(rows.logs, rows.weights, n_components, workers)
+    point, converged, n_iter = descend(
+        loss, loss.evaluate(basis, None, 0.0), center, limits, advance
+    )
+    del loss
+    scores = from_blocks(point.scores[:, :-1], len(rows.weights))
+    return _principal_form(point.basis, scores, rows.weights, center), converged, n_iter
+
+
+def fit_epca(
+    parts: Table,
+    n_components: Any,
+    center: bool,
+    workers: int | None,
+    progress: bool = True,
+    *,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+) -> Reduction:
+    """`epca` of checked parts."""
+    wanted, center = read_components(n_components, parts), read_flag(center, "center")
+    limits = read_count(max_iter, "max_iter"), read_number(tol, "tol", positive=True)
+    check_range(parts)
+
+    with serial_blas(), progress_bar("EPCA sweeps", None, progress) as advance:
+        if isinstance(wanted, float):
+            z = log_ratios(parts, ILR, workers)
+            wanted = len(principal_axes(z - z.mean(axis=0), wanted, workers))
+            del z
+        check_size(parts.n_rows, parts.n_columns, wanted)
+        rows = distinct_rows(parts, workers)
+        sorted_basis, converged, n_iter = _minimise(rows, wanted, center, limits, workers, advance)
+        null_loss = _null_loss(rows, center)
+    basis = sorted_basis[:, np.argsort(rows.order)]
+    del rows
+
+    if not converged:
+        remedy = (
+            "Raise max_iter."
+            if n_iter == max_iter
+            else "Rounding hides any further gain; if zeros were replaced, use a larger value."
+        )
+        message = f"epca did not converge in {n_iter} sweep(s). {remedy}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return assemble(
+        "epca", parts, basis[:-1], basis[-1], null_loss, workers, converged=converged, n_iter=n_iter
+    )
+
+
+def epca(
+    x: Data,
+    n_components: int | float,
+    *,
+    center: bool = True,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Reduction:
+    """Exponential-family PCA, which fits a row's large parts more closely than its small ones.
+
+    With ``c = clr(x)`` and ``theta = scores @ loadings + center``, it minimises the mean over rows
+    of ``sum(exp(c) * (c - theta) - exp(c) + exp(theta))``. The loss has local minima. The fit is
+    the best that a fixed search finds, and does not depend on the order of rows and parts.
+
+    Parameters
+    ----------
+    x : (n, D) array or frame
+        Positive parts, in any unit.
+    n_components : int or float
+        A count up to ``min(n, D - 1)``, or a fraction below 1 for as many components as
+        ``pca(x, fraction)`` has.
+    center : bool
+        Whether to fit a centre. Gan and Valdez fit none.
+    max_iter : int
+        The most sweeps, after the search for a start. No sweep raises the loss.
+    tol : float
+        The fit has converged when a sweep gains, and expects to gain, less than this share of the
+        loss.
+    progress : bool
+        Whether a long fit shows a progress bar, on a terminal or in a notebook.
+
+    Returns
+    -------
+    Reduction
+
+    Examples
+    --------
+    >>> fit = cb.epca([[1, 2, 7], [2, 2, 6], [5, 3, 2], [1, 6, 3]], 1)
+    >>> fit.loadings.round(3)
+    array([[-0.63 , -0.135,  0.765]])
+    >>> fit.converged
+    True
+    """
+    parts = read_parts(x, "x", zeros=False, workers=workers)
+    return fit_epca(parts, n_components, center, workers, progress, max_iter=max_iter, tol=tol)

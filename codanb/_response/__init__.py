@@ -1,0 +1,1 @@
+"""Parametric models for a composition as response."""

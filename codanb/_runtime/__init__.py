@@ -1,0 +1,1 @@
+"""Threads, BLAS, progress, errors and types."""

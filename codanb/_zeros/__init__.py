@@ -1,0 +1,1 @@
+"""Replacement and imputation of zeros."""
