@@ -1,8 +1,11 @@
 """Principal components of the centred log-ratios."""
 
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._geometry.logratio import log_ratios
 from .._kernels.logratio import ILR, from_helmert, to_helmert
@@ -11,6 +14,9 @@ from .._runtime.parallel import rows_per_task, sum_ranges
 from .._runtime.typing import Data, Floats
 from .._tables import Table, read_count, read_flag, read_number, read_parts
 from .result import Reduction, assemble
+
+# Eigenvalues, or sums of them, that differ by less than this share are taken to tie.
+_TIE = 1e-9
 
 
 def read_components(n_components: Any, parts: Table) -> int | float:
@@ -40,23 +46,65 @@ def _cross_product(rows: Floats, workers: int | None) -> Floats:
     return sum_ranges(task, len(rows), max(512, rows_per_task(rows.shape[1])), workers)[0]
 
 
+def _tied_to_next(eigenvalues: Floats) -> NDArray[np.bool_]:
+    return eigenvalues[:-1] - eigenvalues[1:] < _TIE * eigenvalues[1:]
+
+
+def _leading_eigenvectors(gram: Floats, count: int) -> tuple[Floats, Floats]:
+    """The largest `count` eigenvalues and any that tie with the last, with their vectors."""
+    from scipy.linalg import LinAlgError, eigh
+
+    size = len(gram)
+    if count + 1 < size:
+        # Where eigenvalues tie, LAPACK's search for a subset can fail or come back short.
+        with suppress(LinAlgError):
+            values, vectors = eigh(gram, subset_by_index=(size - count - 1, size - 1))
+            if len(values) > count and not _tied_to_next(values[::-1]).any():
+                return values[:0:-1], vectors[:, :0:-1]
+    values, vectors = eigh(gram, driver="evd")
+    values, vectors = values[::-1], vectors[:, ::-1]
+    tied = _tied_to_next(values)
+    while count < size and tied[count - 1]:
+        count += 1
+    return values[:count], vectors[:, :count]
+
+
+def _turn_to_parts(loadings: Floats, count: int) -> Floats:
+    """`count` orthonormal rows in the span of `loadings`, each as near as can be to one part.
+
+    Any rotation of tied components fits as well. This one is not left to rounding.
+    """
+    turned = np.empty((count, loadings.shape[1]))
+    for row in turned:
+        leverage = np.einsum("pj,pj->j", loadings, loadings)
+        part = np.argmax(leverage >= (1 - _TIE) * leverage.max())
+        direction = loadings[:, part] / np.sqrt(leverage[part])
+        row[:] = direction @ loadings
+        loadings = loadings - np.outer(direction, row)
+    return turned
+
+
 def principal_axes(z: Floats, n_components: int | float, workers: int | None) -> Floats:
     """The leading right singular vectors of Helmert coordinates, as zero-sum loadings.
 
     Working in those coordinates keeps loadings zero-sum even beyond the rank of the data.
     """
-    from scipy.linalg import eigh
-
     wide = len(z) < z.shape[1]
     gram = _cross_product(z.T if wide else z, workers)
     if isinstance(n_components, float):
-        reached = np.cumsum(eigh(gram, eigvals_only=True)[::-1])
-        n_components = 1 + int(np.argmax(reached >= n_components * reached[-1]))
-    first = max(0, len(gram) - n_components)
-    axes = eigh(gram, subset_by_index=(first, len(gram) - 1))[1][:, ::-1]
+        reached = np.cumsum(np.linalg.eigvalsh(gram)[::-1])
+        n_components = 1 + int(np.argmax(reached >= (1 - _TIE) * n_components * reached[-1]))
+    eigenvalues, axes = _leading_eigenvectors(gram, n_components)
     if wide:
-        axes = np.linalg.qr(np.pad(z.T @ axes, ((0, 0), (0, n_components - axes.shape[1]))))[0]
-    return centred_logs(axes.T)
+        n_missing = max(0, n_components - len(eigenvalues))
+        axes = np.linalg.qr(np.pad(z.T @ axes, ((0, 0), (0, n_missing))))[0]
+    loadings = centred_logs(axes.T)
+    bounds = [0, *(1 + np.flatnonzero(~_tied_to_next(eigenvalues))), len(eigenvalues)]
+    for start, stop in pairwise(bounds):
+        if stop - start > 1:
+            kept = min(stop, n_components)
+            loadings[start:kept] = _turn_to_parts(loadings[start:stop], kept - start)
+    return loadings[:n_components]
 
 
 def helmert_coordinates(logs: Floats) -> Floats:
@@ -83,7 +131,8 @@ def fit_pca(parts: Table, n_components: Any, center: bool, workers: int | None) 
         loadings = principal_axes(z, wanted, workers)
         null_loss = float(np.vdot(z, z)) / (2 * len(z))
     del z
-    return assemble("pca", parts, loadings, centred_logs(mean[None])[0], null_loss, workers)
+    basis = np.vstack([loadings, centred_logs(mean[None])])
+    return assemble("pca", parts, basis, null_loss, workers)
 
 
 def pca(

@@ -2,8 +2,8 @@
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Reduction:
     """A fitted `pca` or `epca`: ``clr(x)`` is approximated by ``scores @ loadings + center``.
 
     After a fit to a pandas frame, the arrays are frames and Series, with the components named
-    ``PC1``, ``PC2``, ...
+    ``PC1``, ``PC2``, ... Editing them changes nothing that the result computes.
 
     Attributes
     ----------
@@ -48,7 +48,7 @@ class Reduction:
         The method's loss, as a mean over rows.
     explained_ratio : (k,)
         ``1 - loss / (loss with no components)``, shared out by the scores' sums of squares. Zero
-        if there is nothing to explain.
+        if there is nothing to explain. For `epca` it is a share of its own loss, not of variance.
     method : "pca" or "epca"
     converged : bool
     n_iter : int
@@ -57,15 +57,54 @@ class Reduction:
         The columns of the fitted table, if it had names.
     """
 
-    scores: Labelled
-    loadings: Labelled
-    center: Labelled
     loss: float
-    explained_ratio: Labelled
     method: Method
     converged: bool
     n_iter: int
     part_names: tuple[Hashable, ...] | None
+    _basis: Floats  # the loadings, and below them the centre
+    _ratios: Floats
+    _scores: Labelled | None
+    _n_rows: int
+    _columns: Any  # the columns of a pandas frame, or None for results that are arrays
+
+    @property
+    def scores(self) -> Labelled:
+        if self._scores is None:
+            raise AttributeError(
+                "This reduction keeps no scores, since a regression holds none of its training "
+                "rows. Call transform(parts) to get them."
+            )
+        return self._scores
+
+    @property
+    def loadings(self) -> Labelled:
+        values = self._loadings.copy()
+        return values if self._columns is None else label(values, self._names, self._columns)
+
+    @property
+    def center(self) -> Labelled:
+        values = self._basis[-1].copy()
+        return values if self._columns is None else label(values, self._columns, "center")
+
+    @property
+    def explained_ratio(self) -> Labelled:
+        values = self._ratios.copy()
+        return values if self._columns is None else label(values, self._names, "explained_ratio")
+
+    @property
+    def _loadings(self) -> Floats:
+        view = self._basis[:-1]
+        view.flags.writeable = False
+        return view
+
+    @property
+    def _names(self) -> list[str]:
+        return numbered("PC", len(self._ratios))
+
+    def _without_scores(self) -> "Reduction":
+        """A copy that holds nothing with a row for each observation."""
+        return replace(self, _basis=self._basis.copy(), _ratios=self._ratios.copy(), _scores=None)
 
     def transform(self, x_new: Data, *, workers: int | None = None) -> Labelled:
         """The scores that minimise each new row's loss, whatever the other rows are.
@@ -85,11 +124,11 @@ class Reduction:
         >>> fit.transform([[20, 20, 60]]).round(3)
         array([[0.3]])
         """
-        n_components, n_parts = self.loadings.shape
+        n_parts = self._basis.shape[1]
         parts = read_parts(
             x_new, "x_new", zeros=False, columns=self.part_names, n_columns=n_parts, workers=workers
         )
-        return label_rows(self._project(parts, workers), parts, numbered("PC", n_components))
+        return label_rows(self._project(parts, workers), parts, self._names)
 
     def inverse_transform(self, scores: Data, *, workers: int | None = None) -> Labelled:
         """The compositions ``clr_inv(scores @ loadings + center)``, as closed rows.
@@ -109,32 +148,34 @@ class Reduction:
         >>> fit.inverse_transform(fit.scores[:1])
         array([[0.1, 0.2, 0.7]])
         """
-        names = numbered("PC", len(self.loadings))
-        table = read_table(scores, "scores", columns=names, n_columns=len(names))
+        table = read_table(scores, "scores", columns=self._names, n_columns=len(self._ratios))
         check_finite(table, workers)
         with_ones = np.column_stack([table.values, np.ones(table.n_rows)])
         affine = Table("scores", with_ones, with_ones.shape)
         with serial_blas():
-            basis = np.vstack([self.loadings, self.center])
-            values = compositions(affine, CLR, workers, basis=basis)
+            values = compositions(affine, CLR, workers, basis=self._basis)
         return label_rows(values, table, None if self.part_names is None else list(self.part_names))
 
     def _project(self, parts: Table, workers: int | None) -> Floats:
         """The scores of checked parts, whose columns are in the fitted order."""
         if self.method == "epca":
             check_range(parts)
-        return project(self.method, parts, self.loadings, self.center, workers)[0]
+        return project(self.method, parts, self._basis, workers)[0]
 
     def __repr__(self) -> str:
-        n_components, n_parts = self.loadings.shape
-        ratios = np.asarray(self.explained_ratio)
-        state = f"{'converged' if self.converged else 'not converged'} after {self.n_iter} sweep(s)"
+        n_components, n_parts = self._loadings.shape
+        loss, whole = f"{self.loss:.6g}", "the clr variance"
+        if self.method == "epca":
+            state = "converged" if self.converged else "not converged"
+            loss += f", {state} after {self.n_iter} sweep(s)"
+            whole = "epca's own loss (not of the variance)"
+        ratios = np.array2string(self._ratios, precision=4, suppress_small=True)
         return (
-            f"Reduction by {self.method}: {len(self.scores):,} rows, {n_parts:,} parts, "
+            f"Reduction by {self.method}: {self._n_rows:,} rows, {n_parts:,} parts, "
             f"{n_components} component(s)\n"
-            f"  loss: {self.loss:.6g}{f', {state}' * (self.method == 'epca')}\n"
-            f"  explained_ratio: {np.array2string(ratios, precision=4, suppress_small=True)}"
-            f", {ratios.sum():.4f} in all"
+            f"  loss: {loss}\n"
+            f"  explained_ratio: {ratios}\n"
+            f"  explained in all: {self._ratios.sum():.4f} of {whole}"
         )
 
 
@@ -151,10 +192,10 @@ def check_range(parts: Table) -> None:
 
 
 def project(
-    method: Method, parts: Table, loadings: Data, center: Data, workers: int | None
+    method: Method, parts: Table, basis: Floats, workers: int | None
 ) -> tuple[Floats, float, bool]:
     """The best scores for checked parts, their mean loss, and whether they all converged."""
-    basis = np.array(np.vstack([loadings, center]), order="C")
+    basis = np.array(basis, order="C")  # writable even if it was unpickled, for one compilation
     scores = np.empty((parts.n_rows, len(basis) - 1))
 
     def task(start: int, stop: int) -> tuple[float, int]:
@@ -199,8 +240,7 @@ def _signs(loadings: Floats, center: Floats, scores: Floats) -> Floats:
 def assemble(
     method: Method,
     parts: Table,
-    loadings: Floats,
-    center: Floats,
+    basis: Floats,
     null_loss: float,
     workers: int | None,
     *,
@@ -208,21 +248,29 @@ def assemble(
     n_iter: int = 0,
 ) -> Reduction:
     """Score the rows as `transform` will, fix the signs, and label everything."""
-    scores, loss, settled = project(method, parts, loadings, center, workers)
-    signs = _signs(loadings, center, scores)
+    scores, loss, settled = project(method, parts, basis, workers)
+    signs = _signs(basis[:-1], basis[-1], scores)
     scores *= signs
-    loadings = loadings * signs[:, None]
+    basis = np.array(basis, order="C")
+    basis[:-1] *= signs[:, None]
 
     squares = np.einsum("ip,ip->p", scores, scores)
-    ratios = np.zeros(len(loadings))
+    ratios = np.zeros(len(signs))
     if null_loss > loss and squares.sum() > _CLR_NOISE**2 * parts.source.size:
         ratios = (1 - loss / null_loss) * squares / squares.sum()
 
-    converged = converged and settled
+    columns = None
     if parts.index is not None:
-        names = numbered("PC", len(loadings))
-        scores = label(scores, parts.index, names)
-        loadings = label(loadings, names, parts.columns)
-        center = label(center, parts.columns, "center")
-        ratios = label(ratios, names, "explained_ratio")
-    return Reduction(scores, loadings, center, loss, ratios, method, converged, n_iter, parts.names)
+        scores, columns = label(scores, parts.index, numbered("PC", len(signs))), parts.columns
+    return Reduction(
+        loss=loss,
+        method=method,
+        converged=converged and settled,
+        n_iter=n_iter,
+        part_names=parts.names,
+        _basis=basis,
+        _ratios=ratios,
+        _scores=scores,
+        _n_rows=parts.n_rows,
+        _columns=columns,
+    )

@@ -150,6 +150,71 @@ def test_a_fraction_is_resolved_by_pca(reduce, x):
     assert len(reduce(x, reached[1] + 1e-6).loadings) == 3
 
 
+def tied_design(kind, n_parts):
+    pure = np.eye(n_parts)
+    if kind == "lattice":
+        first, second = np.triu_indices(n_parts)
+        return 50 * (pure[first] + pure[second]) + 0.1
+    return pure[: n_parts // 2 + 1 if kind == "wide" else n_parts] + 1e-6
+
+
+@either_center
+@pytest.mark.parametrize("kind", ["pure", "lattice", "wide"])
+def test_tied_eigenvalues_give_every_component_whatever_the_rounding(rng, kind, center):
+    for n_parts in range(4, 41):
+        x = tied_design(kind, n_parts)
+        shuffled = rng.permutation(x) * rng.uniform(1, 100, (len(x), 1))
+        for k in (1, 2, 3)[: len(x) - 1]:
+            fit = cb.pca(x, k, center=center)
+            assert_allclose(fit.loadings @ fit.loadings.T, np.eye(k), atol=1e-13)
+            assert_allclose(fit.explained_ratio, naive.pca(x, k, center)[3], rtol=1e-10)
+            assert_allclose(cb.pca(shuffled, k, center=center).loadings, fit.loadings, atol=1e-10)
+
+
+@both
+@pytest.mark.parametrize("n_parts", [5, 9, 13, 21])
+def test_a_fraction_that_tied_eigenvalues_reach_exactly(reduce, n_parts):
+    assert len(reduce(np.eye(n_parts) + 0.1, 0.5).loadings) == n_parts // 2
+
+
+@both
+@pytest.mark.parametrize("labelled", [True, False])
+def test_editing_a_result_changes_nothing_it_computes(rng, reduce, x, frame, labelled):
+    parts, y = frame if labelled else x, rng.normal(size=len(x))
+    fit = reduce(parts, 2)
+    scores = np.array(fit.scores)
+
+    def outputs():
+        model = cb.glm(parts, y, family="gaussian", coords=fit)
+        return fit.transform(x), fit.inverse_transform(scores), model.predict(x), repr(fit)
+
+    before = outputs()
+    for values in (fit.scores, fit.loadings, fit.center, fit.explained_ratio):
+        values[:] = 7.0
+    for old, new in zip(before, outputs(), strict=True):
+        assert_array_equal(new, old)
+
+
+@both
+def test_a_copy_without_scores_holds_no_rows(rng, reduce):
+    frame = pd.DataFrame(simulate(rng, 3000, 4), columns=list("abcd"))
+    fit = reduce(frame, 2)
+    stored = pickle.dumps(fit._without_scores())
+    assert len(stored) < len(frame)
+    bare = pickle.loads(stored)
+    assert repr(bare) == repr(fit)
+    assert not bare._loadings.flags.writeable
+    pd.testing.assert_frame_equal(bare.loadings, fit.loadings)
+    pd.testing.assert_frame_equal(bare.transform(frame), fit.scores)
+    with pytest.raises(AttributeError, match="Call transform"):
+        _ = bare.scores
+
+
+def test_the_printout_says_what_is_explained(x):
+    assert "of the clr variance" in repr(cb.pca(x, 2))
+    assert "of epca's own loss" in repr(cb.epca(x, 2))
+
+
 @both
 def test_frames(reduce, x, frame):
     fit, plain = reduce(frame, 2), reduce(x, 2)

@@ -119,9 +119,7 @@ def fit_epca(
         )
         message = f"epca did not converge in {n_iter} sweep(s). {remedy}"
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return assemble(
-        "epca", parts, basis[:-1], basis[-1], null_loss, workers, converged=converged, n_iter=n_iter
-    )
+    return assemble("epca", parts, basis, null_loss, workers, converged=converged, n_iter=n_iter)
 
 
 def epca(
