@@ -181,13 +181,22 @@ def _name_parts(parts: Table, coordinates: Coordinates, combination: Floats) -> 
 def _reject_identifiers(covariates: Covariates | None) -> None:
     if covariates is None:
         return
-    table = covariates.table
-    for column, levels in enumerate(covariates.encoding.levels):
-        if levels is not None and len(levels) == table.n_rows:
+    for title, levels in zip(covariates.encoding.titles, covariates.encoding.levels, strict=True):
+        if levels is not None and len(levels) == covariates.n_rows:
             raise ValueError(
-                f"In covariates, {table.describe_column(column)} has a category of its own for "
+                f"In covariates, column {title!r} has a category of its own for "
                 "every row. Leave it out, or convert it to numbers."
             )
+
+
+def _find_level_without(covariates: Covariates, events: Any) -> str | None:
+    encoding = covariates.encoding
+    factors = [(t, v) for t, v in zip(encoding.titles, encoding.levels, strict=True) if v]
+    for (title, levels), codes in zip(factors, covariates.codes, strict=True):
+        totals = np.bincount(codes, events)
+        if not totals.all():
+            return f"the category {levels[totals.argmin()]!r} of covariates column {title!r}"
+    return None
 
 
 def _reject_eventless(family: Family, y: Floats, covariates: Covariates | None) -> None:
@@ -198,7 +207,7 @@ def _reject_eventless(family: Family, y: Floats, covariates: Covariates | None) 
         varies = y != bound
         if not varies.any():
             raise ValueError(f"y has {what}: it is {bound} in every row, so nothing can be fitted.")
-        if covariates is not None and (level := covariates.find_level_without(varies)):
+        if covariates is not None and (level := _find_level_without(covariates, varies)):
             raise ValueError(
                 f"y has {what} in {level}, so its coefficient would be infinite (separation). "
                 "Merge it with another category, or drop its rows."

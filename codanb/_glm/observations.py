@@ -5,7 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._runtime.typing import Data, Floats
-from .._tables import Table, check_fits_in_memory, check_same_rows, read_vector, reject_cells
+from .._tables import (
+    Argument,
+    Table,
+    check_finite,
+    check_fits_in_memory,
+    check_same_rows,
+    read_vector,
+    reject_cells,
+)
 from .._tables.covariates import Covariates, Encoding, read_covariates
 
 
@@ -24,7 +32,16 @@ class Observations:
         check_fits_in_memory((2, *shape), "The design", "Merge categories, or use fewer rows.")
         out = np.empty(shape)
         if self.covariates is not None:
-            self.covariates.write(out)
+            rows, codes = iter(out), iter(self.covariates.codes)
+            numeric = self.covariates.numeric
+            numbers = iter([] if numeric is None else numeric.column_arrays())
+            for levels in self.covariates.encoding.levels:
+                if levels is None:
+                    next(rows)[:] = next(numbers)
+                else:
+                    column = next(codes)
+                    for position in range(1, len(levels)):
+                        np.equal(column, position, out=next(rows))
         out[n_terms:] = coordinates.T
         return out
 
@@ -32,11 +49,13 @@ class Observations:
 def read_observations(
     parts: Table, y: Table | None, covariates: Data, exposure: Data, fitted: Encoding | None = None
 ) -> Observations:
-    tables = [parts] if y is None else [parts, y]
+    tables: list[Argument] = [parts] if y is None else [parts, y]
     encoded = None
     if covariates is not None:
-        encoded = read_covariates(covariates, fitted)
-        tables.append(encoded.table)
+        encoded = read_covariates(covariates, "covariates", fitted)
+        if encoded.numeric is not None:
+            check_finite(encoded.numeric)
+        tables.append(encoded)
     offset = np.zeros(parts.n_rows)
     if exposure is not None:
         sizes = read_vector(exposure, "exposure")

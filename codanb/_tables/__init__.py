@@ -1,5 +1,8 @@
 """The one input gate: whatever users hold comes in, checked float64 rows go out."""
 
+from .covariates import Covariates, Encoding, read_covariates
+from .factors import Labels, read_labels
+from .folds import read_folds
 from .options import (
     check_fits_in_memory,
     find_part,
@@ -9,7 +12,7 @@ from .options import (
     read_grid,
     read_number,
 )
-from .table import Table, check_same_rows, conform, read_table
+from .table import Argument, Table, check_same_rows, conform, read_table
 from .values import (
     ZERO_REMEDY,
     Extent,
@@ -25,7 +28,11 @@ from .values import (
 
 __all__ = [
     "ZERO_REMEDY",
+    "Argument",
+    "Covariates",
+    "Encoding",
     "Extent",
+    "Labels",
     "Table",
     "check_counts",
     "check_finite",
@@ -36,8 +43,11 @@ __all__ = [
     "find_part",
     "read_choice",
     "read_count",
+    "read_covariates",
     "read_flag",
+    "read_folds",
     "read_grid",
+    "read_labels",
     "read_number",
     "read_parts",
     "read_predictors",

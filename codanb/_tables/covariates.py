@@ -1,194 +1,138 @@
-"""Covariates of mixed type as numbers: text and categorical columns become indicators."""
+"""Predictors of mixed type: numeric columns as a `Table`, and each factor as integer codes."""
 
-import unicodedata
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
-from .._runtime.typing import Data, Floats
-from .containers import columnar_names, find_columns, is_instance, is_row_of_frame, quote
-from .table import Table, read_table
-from .values import check_finite
-
-NAME = "covariates"
+from .._runtime.typing import Data, Ints
+from . import formulas
+from .columns import NUMERIC_KINDS
+from .containers import Contents, take_apart
+from .factors import apply_levels, is_factor, learn_levels
+from .table import Table, check_width, describe_row, outline, to_table
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """How the covariates of a fit became columns. `levels` is None for a numeric covariate."""
+    """How the predictors of a fit became the columns of its design."""
 
     names: tuple[Hashable, ...] | None
-    levels: tuple[tuple[Hashable, ...] | None, ...]
+    levels: tuple[tuple[Hashable, ...] | None, ...]  # None for a numeric column
+    formula_terms: tuple[tuple[str, tuple[int, ...]], ...] | None = None
+    spec: Any = field(default=None, compare=False, repr=False)  # formulaic's ModelSpec
+
+    @property
+    def titles(self) -> tuple[Hashable, ...]:
+        """The name of each input column, or "x1", "x2", ... if they have none."""
+        return self.names or tuple(f"x{j + 1}" for j in range(len(self.levels)))
 
     @property
     def terms(self) -> list[Hashable]:
+        """A name for each column of the design. A factor's first level has none."""
         terms: list[Hashable] = []
-        names = self.names or [f"x{j + 1}" for j in range(len(self.levels))]
-        for name, levels in zip(names, self.levels, strict=True):
-            terms += [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
+        for title, levels in zip(self.titles, self.levels, strict=True):
+            terms += [title] if levels is None else [f"{title}[{level}]" for level in levels[1:]]
         return terms
 
+    @property
+    def groups(self) -> list[tuple[Hashable, list[int]]]:
+        """What one Wald test covers, as a name and positions among `terms`."""
+        if self.formula_terms is not None:
+            return [(term, list(positions)) for term, positions in self.formula_terms]
+        groups, start = [], 0
+        for title, levels in zip(self.titles, self.levels, strict=True):
+            stop = start + (1 if levels is None else len(levels) - 1)
+            groups.append((title, list(range(start, stop))))
+            start = stop
+        return groups
 
-@dataclass
+
+@dataclass(slots=True)
 class Covariates:
-    """A column of `table` for each covariate: its numbers, or its positions among the levels."""
+    """`numeric` is not yet checked for NaN. `codes` has an array for each factor, in order."""
 
-    table: Table
+    name: str
+    n_rows: int
+    index: Any
+    held_index: Any
     encoding: Encoding
+    numeric: Table | None
+    codes: list[Ints]
 
-    def write(self, out: Floats) -> None:
-        """Fill a row of `out` for each term."""
-        rows = iter(out)
-        for column, levels in zip(self.table.values.T, self.encoding.levels, strict=True):
-            if levels is None:
-                next(rows)[:] = column
-            else:
-                for position in range(1, len(levels)):
-                    np.equal(column, position, out=next(rows))
-
-    def find_level_without(self, events: Any) -> str | None:
-        """Describe the first category in which `events` is never true."""
-        for j, levels in enumerate(self.encoding.levels):
-            if levels is not None:
-                totals = np.bincount(self.table.values[:, j].astype(np.intp), events)
-                if not totals.all():
-                    level = quote(levels[totals.argmin()])
-                    return f"the category {level} of {NAME} {self.table.describe_column(j)}"
-        return None
+    def describe_row(self, row: int) -> str:
+        return describe_row(self, row)
 
 
-def read_covariates(data: Data, fitted: Encoding | None = None) -> Covariates:
+def read_covariates(data: Data, name: str, fitted: Encoding | None = None) -> Covariates:
     """Learn an encoding, or apply the `fitted` one."""
-    columns, names, index = _split(data, None if fitted is None else fitted.names)
-    shape = (len(columns[0]) if columns else 0, len(columns))
-    if fitted is not None and shape[1] != len(fitted.levels):
-        raise ValueError(
-            f"{NAME} has {shape[1]} column(s) where {len(fitted.levels)} are expected. Pass the "
-            "same columns, in the same order. A 1-d input is one column."
-        )
-    table = read_table(np.empty(shape, order="F"), NAME)
-    table.columns, table.index = names, index
-    levels: list[tuple[Hashable, ...] | None] = []
-    for j, column in enumerate(columns):
-        one = Table(NAME, table.values[:, j : j + 1], (shape[0], 1), None, index)
-        one.columns = [j if names is None else names[j]]
-        known = None if fitted is None else fitted.levels[j]
-        if known is not None or (fitted is None and _is_categorical(column)):
-            levels.append(_write_codes(column, known, one))
-        else:
-            levels.append(None)
-            _write_numbers(column, one)
-    check_finite(table)
-    return Covariates(table, fitted or Encoding(table.names, tuple(levels)))
-
-
-def _split(data: Data, wanted: Sequence[Hashable] | None) -> tuple[list[Any], Any, Any]:
-    """Columns, each of its own type, with their names and the pandas index."""
-    import pandas as pd
-
-    if isinstance(data, pd.Series):
-        if not is_row_of_frame(data, wanted, NAME):
-            return [data], None if data.name is None else [data.name], data.index
-        data = data.to_frame().T  # a row of a frame
-    if isinstance(data, dict):
-        own_index = any(isinstance(column, pd.Series) for column in data.values())
-        frame = pd.DataFrame(data) if any(map(np.ndim, data.values())) else pd.DataFrame([data])
-        columns, labels, index = _split(frame, wanted)
-        return columns, labels, index if own_index else None
-    if isinstance(data, pd.DataFrame):
-        positions = find_columns(data.columns, wanted, NAME)
-        data = data if positions is None else data.iloc[:, positions]
-        return [column for _, column in data.items()], data.columns, data.index
-    if (names := columnar_names(data, wanted, NAME)) is not None:
-        return [_from_columnar(data[name]) for name in names], names, None
-    if is_instance(data, "polars", "Series"):
-        return [_from_columnar(data)], [data.name] if data.name else None, None
-    if isinstance(data, pd.Categorical | pd.CategoricalIndex):
-        return [pd.Categorical(data)], None, None
-    cells = np.asarray(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
-    if cells.dtype.kind in "US" and cells.ndim == 2 and cells.shape[1] > 1:
-        raise ValueError(
-            f"{NAME} is an array of text with several columns, so any numbers in it have become "
-            "text too. Pass a frame, or an array of dtype object."
-        )
-    if cells.ndim > 2 or not cells.size or not any(isinstance(c, str) for c in _first_row(cells)):
-        cells = read_table(data, NAME, vector="column").values
-    elif np.ma.is_masked(data):
-        cells = np.where(data.mask, np.array(None), cells)
-    return list((cells.reshape(-1, 1) if cells.ndim < 2 else cells).T), None, None
-
-
-def _first_row(cells: Any) -> Any:
-    return np.ravel(cells[:1] if cells.ndim else cells)
-
-
-def _from_columnar(column: Any) -> Any:
-    """A polars or Arrow column. A polars Enum keeps the order of its levels."""
-    import pandas as pd
-
-    if is_instance(getattr(column, "dtype", None), "polars", "Enum"):
-        return pd.Categorical(column.to_list(), categories=column.dtype.categories.to_list())
-    if is_instance(column, "pyarrow", "ChunkedArray"):
-        return pd.arrays.ArrowExtensionArray(column)
-    return np.asarray(column)
-
-
-def _is_categorical(column: Any) -> bool:
-    from pandas.api.types import infer_dtype
-
-    if str(column.dtype).startswith(("category", "dictionary")):
-        return True
-    return infer_dtype(column, skipna=True) == "string"
-
-
-def _write_numbers(column: Any, out: Table) -> None:
-    import pandas as pd
-
-    series = pd.Series(column, copy=False)
-    out.values[:] = read_table(series.rename(out.columns[0]), NAME, vector="column").values
-
-
-def _reject_spellings(levels: Sequence[Any], column: Table) -> None:
-    """Text that differs only in case, spacing or encoding is far likelier a slip than a level."""
-    seen: dict[str, str] = {}
-    for level in levels:
-        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-        if seen.setdefault(plain, level) != level:
+    if isinstance(data, Table):  # from an adapter, which has matched the columns
+        return _all_numeric(replace(data, name=name), fitted)
+    spec, wanted = (None, None) if fitted is None else (fitted.spec, fitted.names)
+    if formulas.is_model_matrix(data, name):
+        table = to_table(formulas.open_matrix(data, name, wanted, spec), name)
+        return _all_numeric(table, fitted, data.model_spec)
+    if spec is not None:
+        contents = formulas.evaluate(spec, data, name, wanted)
+    else:
+        contents = take_apart(data, name, "column", wanted)
+    if not isinstance(contents.cells, list):
+        if contents.cells.dtype.kind in NUMERIC_KINDS:
+            if fitted is None or not any(fitted.levels):
+                return _all_numeric(to_table(contents, name), fitted)
+        elif contents.cells.dtype.kind in "UT" and contents.cells.shape[1:] > (1,):
             raise ValueError(
-                f"In {NAME}, {column.describe_column(0)} has both {seen[plain]!a} and {level!a}. "
-                "Spell them alike, or make the column categorical if they are different levels."
+                f"{name} is an array of text with several columns, so any numbers in it have "
+                "become text too. Pass a frame, or an array of dtype object."
             )
+    return _encode(contents, name, fitted)
 
 
-def _write_codes(column: Any, levels: tuple[Hashable, ...] | None, out: Table) -> tuple[Any, ...]:
-    import pandas as pd
+def _all_numeric(table: Table, fitted: Encoding | None, spec: Any = None) -> Covariates:
+    if fitted is None:
+        _reject_intercept(table)
+        terms = None if spec is None else formulas.terms_of(spec)
+        fitted = Encoding(table.names, (None,) * table.n_columns, terms, spec)
+    else:
+        check_width(table.name, table.n_columns, len(fitted.levels), "column")
+        if any(fitted.levels):
+            return _encode(_reopen(table), table.name, fitted)
+    return Covariates(table.name, table.n_rows, table.index, table.held_index, fitted, table, [])
 
-    codes, found = pd.factorize(column)
-    if codes.min() < 0:
+
+def _reopen(table: Table) -> Contents:
+    return Contents(list(table.column_arrays()), table.columns, table.index, table.held_index)
+
+
+def _encode(contents: Contents, name: str, fitted: Encoding | None) -> Covariates:
+    whole = outline(contents, name)
+    columns = contents.columns()
+    if fitted is None:
+        _reject_intercept(whole)
+        learned = {j: learn_levels(c, whole, j) for j, c in enumerate(columns) if is_factor(c)}
+        codes = [codes for codes, _ in learned.values()]
+        levels = tuple(learned[j][1] if j in learned else None for j in range(len(columns)))
+        fitted = Encoding(whole.names, levels)
+    else:
+        check_width(name, len(columns), len(fitted.levels), "column")
+        codes = [
+            apply_levels(columns[j], known, whole, j)
+            for j, known in enumerate(fitted.levels)
+            if known is not None
+        ]
+
+    numeric = None
+    if positions := [j for j, known in enumerate(fitted.levels) if known is None]:
+        names = contents.names
+        if codes:  # errors must still point to the caller's columns
+            names = positions if names is None else [names[j] for j in positions]
+        numbers = replace(contents, cells=[columns[j] for j in positions], names=names)
+        numeric = to_table(numbers, name)
+    return Covariates(name, whole.n_rows, whole.index, whole.held_index, fitted, numeric, codes)
+
+
+def _reject_intercept(table: Table) -> None:
+    if table.columns is not None and "intercept" in list(table.columns):
         raise ValueError(
-            f"{NAME} has a missing value at {out.describe_cell(int(codes.argmin()), 0)}. Drop that "
-            "row, or give it a category of its own."
+            f"{table.name} has a column named 'intercept', but the model adds its own term of "
+            "that name. Leave the column out if it is constant, or rename it."
         )
-    if levels is None:
-        is_ordered = str(column.dtype) == "category"
-        levels = tuple(found.sort_values().tolist() if is_ordered else sorted(found.tolist()))
-        if not str(column.dtype).startswith(("category", "dictionary")):
-            _reject_spellings(levels, out)
-        if len(levels) == 1:
-            raise ValueError(
-                f"In {NAME}, {out.describe_column(0)} is always {quote(levels[0])}, and so "
-                "collinear with the intercept. Leave it out."
-            )
-    position = {level: i for i, level in enumerate(levels)}
-    positions = np.array([position.get(level, -1) for level in found.tolist()])
-    if positions.min() < 0:
-        unseen = int(positions.argmin())
-        raise ValueError(
-            f"{NAME} has the unseen category {quote(found[unseen])} at "
-            f"{out.describe_cell(int((codes == unseen).argmax()), 0)}. The fit knows only "
-            f"{list(levels)!r:.300}; use one of those, or fit again."
-        )
-    out.values[:, 0] = positions[codes]
-    return levels

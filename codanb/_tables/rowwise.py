@@ -10,7 +10,7 @@ from .._kernels.scan import first_nan_row
 from .._runtime.parallel import map_ranges, rows_per_task
 from .._runtime.typing import Data, Floats
 from . import Table, check_fits_in_memory, check_parts, check_same_rows, read_table
-from .containers import Broadcast
+from .scattered import Broadcast
 
 
 def map_rows(
@@ -77,4 +77,4 @@ def _stretch(table: Table, shape: tuple[int, ...]) -> Table:
     if table.shape == shape:
         return table
     source = Broadcast(table.values.reshape(table.shape), shape)
-    return replace(table, source=source, shape=shape, index=None)
+    return replace(table, source=source, shape=shape, index=None, held_index=None)

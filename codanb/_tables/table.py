@@ -1,17 +1,18 @@
 """Turn arrays, lists and frames into a `Table`, without looking at the values."""
 
-import sys
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime.typing import Data, Floats, Ints
-from .containers import NUMERIC_KINDS, Columns, Scattered, quote, unwrap
+from .cells import to_numbers
+from .columns import NUMERIC_KINDS
+from .containers import Contents, take_apart
+from .names import check_same_index, quote
+from .scattered import Columns, Scattered, side_by_side
 
 
 def conform(values: NDArray[Any]) -> Floats:
@@ -21,6 +22,28 @@ def conform(values: NDArray[Any]) -> Floats:
         view = view.copy()
     view.setflags(write=False)
     return view
+
+
+class Argument(Protocol):
+    """Anything that was read from the caller with one row for each observation."""
+
+    name: str
+    index: Any
+    held_index: Any
+
+    @property
+    def n_rows(self) -> int: ...
+
+
+def _row_labels(argument: Argument) -> Any:
+    return argument.held_index if argument.index is None else argument.index
+
+
+def describe_row(argument: Argument, row: int) -> str:
+    labels = _row_labels(argument)
+    if labels is None or str(labels[row]) == str(row):
+        return f"row {row}"
+    return f"row {row} (index {quote(labels[row])})"
 
 
 @dataclass(slots=True)
@@ -36,6 +59,7 @@ class Table:
     shape: tuple[int, ...]  # as the caller gave it, or (n, 1) for a vector read as a column
     columns: Any = None  # column names, if the input had any
     index: Any = None  # row labels, for pandas input only; a Series read as a row has [its name]
+    held_index: Any = None  # row labels inside other input: checked, but not put on results
 
     @property
     def values(self) -> NDArray[Any]:
@@ -84,9 +108,7 @@ class Table:
     def describe_row(self, row: int) -> str:
         if len(self.shape) > 2:
             return f"row {tuple(int(i) for i in np.unravel_index(row, self.shape[:-1]))}"
-        if self.index is None or len(self.shape) == 1 or str(self.index[row]) == str(row):
-            return f"row {row}"
-        return f"row {row} (index {quote(self.index[row])})"
+        return f"row {row}" if len(self.shape) == 1 else describe_row(self, row)
 
     def describe_column(self, column: int) -> str:
         return f"column {column if self.columns is None else quote(self.columns[column])}"
@@ -112,18 +134,33 @@ def read_table(
     model passes the fit's `columns` and `n_columns`: input with names is then matched by name, and
     its other columns are ignored; input without names is matched by position.
     """
-    index = names = None
-    if type(x) is np.ndarray:
-        values: Any = x
-    elif isinstance(x, Table):  # from an adapter, which has matched the columns
+    if isinstance(x, Table):  # from an adapter, which has matched the columns
         return replace(x, name=name)
-    else:
-        values, names, index = unwrap(x, name, vector, columns)
+    table = to_table(take_apart(x, name, vector, columns), name, vector, nd)
+    if n_columns is not None:
+        check_width(name, table.shape[-1], n_columns, vector)
+    return table
 
-    if vector == "column" and values.ndim < 2:
-        values = values.reshape(-1, 1)
-    shape = values.shape
-    if not values.size:
+
+def check_width(name: str, found: int, expected: int, vector: str) -> None:
+    if found != expected:
+        is_vector = vector == "column" and found == 1
+        hint = " A 1-d input is one column; write one row as [[...]]." if is_vector else ""
+        raise ValueError(
+            f"{name} has {found} column(s) where {expected} are expected. Pass the same "
+            f"columns, in the same order.{hint}"
+        )
+
+
+def outline(contents: Contents, name: str, vector: str = "column", nd: bool = False) -> Table:
+    """A table that has the contents' shape and labels, but whose cells may not be numbers yet."""
+    cells = contents.cells
+    if isinstance(cells, list):
+        cells = np.broadcast_to(np.nan, (len(cells[0]) if cells else 0, len(cells)))
+    elif vector == "column" and cells.ndim < 2:
+        cells = cells.reshape(-1, 1)
+    shape = cells.shape
+    if not cells.size:
         raise ValueError(f"{name} is empty, with shape {shape}. Pass at least one row and column.")
     if len(shape) != 2:
         if not shape or (len(shape) > 2 and not nd):
@@ -131,62 +168,30 @@ def read_table(
                 f"{name} has {len(shape)} axes (shape {shape}). Pass a table with one row for "
                 "each observation."
             )
-        values = values.reshape(-1, shape[-1])
-    table = Table(name, values, shape, names, index)
-    if values.dtype.kind not in NUMERIC_KINDS:
-        table.source = _to_numbers(table)
-    if n_columns is not None and shape[-1] != n_columns:
-        hint = " A 1-d input is one column; write one row as [[...]]." * (vector == "column")
-        raise ValueError(
-            f"{name} has {shape[-1]} column(s) where {n_columns} are expected. Pass the same "
-            f"columns, in the same order.{hint if shape[-1] == 1 else ''}"
-        )
+        cells = cells.reshape(-1, shape[-1])
+    return Table(name, cells, shape, contents.names, contents.index, contents.held_index)
+
+
+def to_table(contents: Contents, name: str, vector: str = "column", nd: bool = False) -> Table:
+    table = outline(contents, name, vector, nd)
+    if isinstance(contents.cells, list):
+        table.source = side_by_side(to_numbers(contents.cells, name, table.describe_cell))
+    elif (dtype := table.source.dtype).kind not in NUMERIC_KINDS:
+        if dtype.kind not in "OUST":
+            raise ValueError(f"{name} has dtype {dtype}. Pass a plain array of real numbers.")
+        table.source = side_by_side(to_numbers(list(table.values.T), name, table.describe_cell))
     return table
 
 
-def _to_numbers(table: Table) -> Floats:
-    """Convert cells of mixed type. Missing ones become NaN, and text is never parsed."""
-    if table.values.dtype.kind not in "OUS":
-        raise ValueError(
-            f"{table.name} has dtype {table.values.dtype}. Pass a plain array of real numbers."
-        )
-    numbers = np.full(table.values.shape, np.nan)
-    missing = (None, getattr(sys.modules.get("pandas"), "NA", None))
-    for column, cells in enumerate(table.values.T):
-        for row, cell in enumerate(cells):
-            if isinstance(cell, float | int | Real | Decimal | np.bool_) and not isinstance(
-                cell, np.timedelta64
-            ):
-                numbers[row, column] = cell
-            elif not any(cell is marker for marker in missing):
-                kind = "text" if isinstance(cell, str | bytes) else f"a {type(cell).__name__}"
-                raise ValueError(
-                    f"{table.name} holds {kind}, not a number, at "
-                    f"{table.describe_cell(row, column)}: {quote(cell):.60}. Leave that column "
-                    "out, or convert it to numbers."
-                )
-    return numbers
-
-
-def check_same_rows(*tables: Table) -> None:
+def check_same_rows(*arguments: Argument) -> None:
     """Arguments that describe the same observations must agree in length and pandas index."""
-    first = tables[0]
-    for table in tables[1:]:
-        if table.n_rows != first.n_rows:
+    first = arguments[0]
+    for other in arguments[1:]:
+        if other.n_rows != first.n_rows:
             raise ValueError(
-                f"{first.name} has {first.n_rows} rows but {table.name} has {table.n_rows}. "
+                f"{first.name} has {first.n_rows} rows but {other.name} has {other.n_rows}. "
                 "Pass one row of each for every observation."
             )
-    indexed = [table for table in tables if hasattr(table.index, "equals")]
-    for table in indexed[1:]:
-        reference = indexed[0]
-        if table.index.equals(reference.index):
-            continue
-        # `equals` also tells index types apart, which does not matter here.
-        for row, (ours, theirs) in enumerate(zip(reference.index, table.index, strict=True)):
-            if quote(ours) != quote(theirs):
-                raise ValueError(
-                    f"{reference.name} and {table.name} have different indexes, first at row "
-                    f"{row} ({quote(ours)} and {quote(theirs)}). Align them with .loc, or pass "
-                    "arrays to pair rows by position."
-                )
+    indexed = [argument for argument in arguments if hasattr(_row_labels(argument), "equals")]
+    for other in indexed[1:]:
+        check_same_index(_row_labels(indexed[0]), _row_labels(other), indexed[0].name, other.name)

@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import codanb as cb
-from codanb._tables import containers
+from codanb._tables import scattered
 
 _rng = np.random.default_rng(0)
 PARTS = _rng.integers(1, 120, (40, 4)).astype(float)
@@ -98,7 +98,7 @@ FORMS = {
 def any_height(request, monkeypatch):
     """The columns of a tall frame are left where they lie."""
     if request.param == "tall":
-        monkeypatch.setattr(containers, "_TALL", 1)
+        monkeypatch.setattr(scattered, "_TALL", 1)
 
 
 @pytest.mark.parametrize("name", CALLS)
