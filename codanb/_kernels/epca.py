@@ -12,7 +12,7 @@ k scores and then a one. With `logs = clr(x)` and `theta = basis.T @ scores`:
 import numpy as np
 
 from .._runtime.typing import Floats
-from .cholesky import factor, pair_products, solve, solve_upper
+from .cholesky import factor, packed, pair_products, solve, solve_upper
 from .elementary import exp, expm1, log
 from .jit import kernel
 
@@ -27,6 +27,9 @@ _LARGEST_GUESS = 60.0
 # Newton's method sees no curvature in a part that is fitted far too low. This share of the
 # shortfall stands in for it, so that the trust region restrains such parts too.
 _SHORTFALL_WEIGHT = 0.3
+# Every part gets this share of the mean block. Without it, a part of almost no weight would cost
+# the zero-sum constraint all its digits.
+_LEAST_METRIC = 1e-8
 
 
 @kernel
@@ -250,3 +253,63 @@ def add_curvature(
                 for i in range(LANES):
                     pull[p, i] = weight[i] * answer[p, i]
             _add_lane_sums(pull, residual, scratch[:k], product[:k])
+
+
+@kernel(math="sums")
+def _total(values: Floats) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += values[j]
+    return total
+
+
+@kernel
+def factor_metric(metric: Floats, n_free: int) -> tuple[Floats, Floats]:
+    """The Cholesky factors of each part's block, and of the sum of the blocks' inverses."""
+    n_parts = metric.shape[1]
+    factors = np.empty((len(metric), n_parts))
+    for entry in range(len(metric)):
+        least = _total(metric[entry]) * (_LEAST_METRIC / n_parts)
+        for j in range(n_parts):
+            factors[entry, j] = metric[entry, j] + least
+    factor(factors, n_free, np.empty(n_parts))
+
+    coupling, column = np.empty((len(metric), 1)), np.empty((n_free, n_parts))
+    for p in range(n_free):
+        for s in range(n_free):
+            for j in range(n_parts):
+                column[s, j] = 1.0 if s == p else 0.0
+        solve(factors, column)
+        for s in range(p + 1):
+            coupling[packed(p, s), 0] = _total(column[s])
+    factor(coupling, n_free, np.empty(1))
+    return factors, coupling[: packed(n_free, 0)]
+
+
+@kernel
+def precondition(factors: Floats, coupling: Floats, residual: Floats) -> Floats:
+    """Solve with each part's own block of the Hessian, for a step whose rows sum to zero.
+
+    `residual` loses its Lagrange multiplier, which would only add rounding.
+    """
+    size, n_parts = residual.shape
+    n_free = size if len(coupling) == len(factors) else size - 1
+    step, multiplier = np.zeros((size, n_parts)), np.empty((n_free, 1))
+    for p in range(n_free):
+        for j in range(n_parts):
+            step[p, j] = residual[p, j]
+    solve(factors, step[:n_free])
+    for p in range(n_free):
+        multiplier[p, 0] = _total(step[p])
+    solve(coupling, multiplier)
+
+    for p in range(n_free):
+        for j in range(n_parts):
+            residual[p, j] -= multiplier[p, 0]
+            step[p, j] = residual[p, j]
+    solve(factors, step[:n_free])
+    for p in range(n_free):
+        mean = _total(step[p]) / n_parts
+        for j in range(n_parts):
+            step[p, j] -= mean
+    return step

@@ -45,6 +45,23 @@ def test_reference_losses_in_any_order_and_unit(rng, real, reference, case):
     assert_allclose(other.loadings[x.columns], fit.loadings, atol=1e-7)
 
 
+@pytest.mark.parametrize(("k", "lowest_known"), [(5, 1.254), (6, 0.402)])
+def test_imputed_hours_reach_the_lowest_known_minima(data, k, lowest_known):
+    mines = data("mines")
+    hours = mines.filter(like="PCT_HRS_").mul(mines.EMP_HRS_TOTAL, axis=0).round()
+    assert cb.epca(cb.impute_counts(hours), k).loss <= 1.02 * lowest_known
+
+
+@pytest.mark.parametrize("k", range(2, 8))
+def test_dropping_a_few_rows_hardly_moves_the_loss(rng, real, k):
+    x = real["mines"].to_numpy()
+    whole = cb.epca(x, k).loss
+    for n_dropped in (10, 100):
+        fit = cb.epca(rng.permutation(x)[n_dropped:], k)
+        theta = fit.transform(x) @ fit.loadings + fit.center
+        assert naive.epca_loss(naive.clr(x), theta) == pytest.approx(whole, rel=0.03)
+
+
 def test_the_papers_fraction_gives_five_components(real):
     assert len(cb.epca(real["mines"], 0.95, center=False).loadings) == 5
 
@@ -151,6 +168,7 @@ def test_a_summary_keeps_the_mean_and_rare_rows(rng):
     assert_allclose(summary.weights @ summary.logs, naive.clr(x).mean(axis=0)[rows.order])
     assert np.abs(summary.logs - naive.clr(x[0])[rows.order]).max(axis=1).min() < 1e-8
     assert summarise(rows, blur=1e-9) is rows
+    assert len(summarise(rows, 1.0, len(summary.logs) + 1).logs) > len(summary.logs)
 
 
 def test_derivatives_match_differences(rng):

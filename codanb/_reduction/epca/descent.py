@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._kernels.cholesky import factor, solve
+from ..._kernels.epca import factor_metric, precondition
 from ..._runtime.typing import Floats
 from .loss import Point, ProfiledLoss
 
@@ -17,33 +17,6 @@ _BACKTRACK = 0.3
 # gains less than this share of the loss.
 _EXACT_BELOW = 1e-3
 _SWEEPS_TO_NORMALISE = 8
-# Every part gets this share of the mean block. Without it, a part of almost no weight would cost
-# the zero-sum constraint all its digits.
-_LEAST_METRIC = 1e-8
-
-
-class _Preconditioner:
-    """Solves with each part's own block of the Hessian, for a step whose rows sum to zero."""
-
-    def __init__(self, metric: Floats, n_free: int):
-        n_parts = metric.shape[1]
-        self._factors = metric + metric.sum(axis=1, keepdims=True) * (_LEAST_METRIC / n_parts)
-        factor(self._factors, n_free, np.empty(n_parts))
-        self._inverses = np.repeat(np.eye(n_free)[:, :, None], n_parts, axis=2)
-        for unit in self._inverses:
-            solve(self._factors, unit)
-        self._coupling = np.linalg.inv(self._inverses.sum(axis=2))
-
-    def __call__(self, residual: Floats) -> Floats:
-        """The step. `residual` loses its Lagrange multiplier, which would only add rounding."""
-        n_free = len(self._coupling)
-        free = residual[:n_free]
-        free -= (self._coupling @ (self._inverses.reshape(n_free, -1) @ free.ravel()))[:, None]
-        step = np.zeros(residual.shape)
-        step[:n_free] = free
-        solve(self._factors, step[:n_free])
-        step -= step.sum(axis=1, keepdims=True) / residual.shape[1]
-        return step
 
 
 @dataclass(slots=True)
@@ -57,10 +30,10 @@ class _Step:
 
 def _newton_step(loss: ProfiledLoss, at: Point, center: bool, radius: float, exact: bool) -> _Step:
     """Steihaug's conjugate gradients, within a radius in the preconditioner's norm."""
-    precondition = _Preconditioner(at.metric, len(at.basis) - 1 + center)
+    factors, coupling = factor_metric(at.metric, len(at.basis) - 1 + center)
     step = _Step(np.zeros(at.basis.shape), np.zeros(at.scores[:, :-1].shape))
     residual = -at.gradient
-    direction = precondition(residual)
+    direction = precondition(factors, coupling, residual)
     error = first_error = float(np.vdot(residual, direction))
     # Inner products of the step and the direction, in that norm.
     step_step, step_direction, direction_direction = 0.0, 0.0, error
@@ -83,7 +56,7 @@ def _newton_step(loss: ProfiledLoss, at: Point, center: bool, radius: float, exa
         if step.cut_short:
             break
         residual -= length * product
-        solved = precondition(residual)
+        solved = precondition(factors, coupling, residual)
         previous, error = error, float(np.vdot(residual, solved))
         keep = error / previous
         step_direction = keep * (step_direction + length * direction_direction)

@@ -18,12 +18,14 @@ from ..result import Reduction, assemble, check_range
 from .descent import descend
 from .loss import ProfiledLoss, check_size, from_blocks
 from .rows import DistinctRows, Rows, distinct_rows, summarise
-from .search import Search, pca_basis
+from .search import Search, count_stages, pca_basis
 
 MAX_ITER = 500
 TOL = 1e-9
-# A summary may blur the rows by this share of what PCA leaves unexplained.
-_SUMMARY_BLUR = 0.2
+# How far a summary may blur the rows, as a multiple of what PCA leaves unexplained. The search runs
+# on the rough summary, and its best minima are ranked on the fine one.
+_ROUGH_BLUR, _FINE_BLUR = 5.0, 0.2
+_FEWEST_FINE_ROWS = 1000
 
 
 def _null_loss(rows: Rows, center: bool) -> float:
@@ -73,8 +75,12 @@ def _minimise(
     if unexplained <= len(rows.order) * rows.grid**2:  # an exact fit is the best under any loss
         return basis, True, 0
 
-    search = Search(summarise(rows, _SUMMARY_BLUR * unexplained), center, workers, advance)
-    basis = search.best_basis(basis, rows.spread)
+    if (n_stages := count_stages(rows.spread)) > 1:
+        rough = summarise(rows, _ROUGH_BLUR * unexplained)
+        fine = (
+            rows if rough is rows else summarise(rows, _FINE_BLUR * unexplained, _FEWEST_FINE_ROWS)
+        )
+        basis = Search(rough, n_stages, center, workers, advance).best_basis(basis, fine)
     loss = ProfiledLoss(rows.logs, rows.weights, n_components, workers)
     point, converged, n_iter = descend(
         loss, loss.evaluate(basis, None, 0.0), center, limits, advance

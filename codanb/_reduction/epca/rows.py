@@ -95,16 +95,19 @@ def distinct_rows(parts: Table, workers: int | None) -> DistinctRows:
     return DistinctRows(logs.T, weights, part_order, ticks, grid)
 
 
-def summarise(rows: DistinctRows, blur: float) -> Rows:
+def summarise(rows: DistinctRows, blur: float, fewest: int = 1) -> Rows:
     """Far fewer rows with much the same loss, or else `rows` themselves.
 
     Rows in one cell of a grid become their mean, so rare kinds of row, which shape the loss, all
-    survive. The grid is the coarsest that moves rows by a mean square of at most `blur`.
+    survive. The grid is the coarsest that leaves at least `fewest` rows, and moves them by a mean
+    square of at most `blur`.
     """
     for shift in _SUMMARY_SHIFTS:
         order, starts = _group(rows.ticks >> shift)
         if len(starts) * _LEAST_SUMMARY_SAVING > len(order):
             break
+        if len(starts) < fewest:
+            continue
         logs, weights = rows.logs.T.take(order, axis=1), rows.weights[order]
         totals = np.add.reduceat(weights, starts)
         means = np.add.reduceat(logs * weights, starts, axis=1) / totals
