@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 import numba
 
+from .cache import ForgivingCache
+
 # No mode assumes finite values, so checks for NaN and infinity survive in all of them.
 _FASTMATH = {
     "exact": False,  # rounds as NumPy does, for results that are compared for ties
@@ -19,7 +21,7 @@ _FASTMATH = {
 
 def _fingerprint() -> str:
     digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:12]
 
@@ -51,6 +53,6 @@ def kernel(
         forceinline=inline,
         no_cfunc_wrapper=True,
     )(function)
-    with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
-        compiled.enable_caching()
+    with contextlib.suppress(RuntimeError, OSError):  # no cache folder: compile in each process
+        compiled._cache = ForgivingCache(function)  # as `enable_caching` does with its own class
     return compiled

@@ -75,7 +75,8 @@ def test_import_is_light_and_changes_no_setting():
             import codanb
         assert settings() == before
         assert not compilations.buffer
-        assert not {"pandas", "statsmodels", "sklearn", "matplotlib", "tqdm"} & set(sys.modules)
+        heavy = "formulaic matplotlib narwhals pandas psutil sklearn statsmodels tqdm"
+        assert not set(heavy.split()) & set(sys.modules)
     """)
 
 
@@ -136,6 +137,9 @@ def test_the_cache_is_used_but_never_stale(copy):
     assert run(script, folder=copy) == "[0.25 0.75] False"
     helper = copy / "codanb" / "_kernels" / "logratio.py"  # `closure` is in another file
     helper.write_text(helper.read_text().replace("total += rows[i, j]", "total += 2 * rows[i, j]"))
+    assert run(script, folder=copy) == "[0.125 0.375] True"
+    (helper.parent / "family").mkdir()
+    (helper.parent / "family" / "helper.py").write_text("WIDTH = 8")
     assert run(script, folder=copy) == "[0.125 0.375] True"
 
 
