@@ -1,17 +1,42 @@
-"""Hold BLAS to one thread, so that it neither competes with ours nor changes the rounding."""
+"""Ask BLAS for one thread, so that it neither competes with ours nor changes the rounding.
+
+threadpoolctl ignores the request while another thread of the program has a limit of its own on a
+process-wide OpenBLAS. That thread's limit then holds, and is left alone.
+"""
 
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, NamedTuple
 
 
-class _Libraries(NamedTuple):
-    per_thread: list[Any]  # a limit on these reaches only the thread that sets it
-    shared: list[Any]
-    none: Any
+class _Controllers(NamedTuple):
+    per_thread: Any  # a limit on these reaches only the thread that sets it; None if there are none
+    process_wide: Any
+    # threadpoolctl reserves OpenBLAS for the thread that sets it, until that thread leaves a
+    # `with` block. A block on no library hands it back, as another thread may be the last holder.
+    no_limit: Any
+
+
+@cache
+def _controllers() -> _Controllers:
+    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
+    from threadpoolctl import ThreadpoolController
+
+    blas = ThreadpoolController().select(user_api="blas")
+    per_thread: list[str] = []
+    process_wide: list[str] = []
+    for library in blas.info():
+        api, layer = library["internal_api"], library.get("threading_layer")
+        is_local = api == "mkl" or (api, layer) == ("openblas", "openmp")
+        (per_thread if is_local else process_wide).append(library["filepath"])
+    return _Controllers(
+        blas.select(filepath=per_thread) if per_thread else None,
+        blas.select(filepath=process_wide),
+        blas.select(filepath=[]).limit(),
+    )
 
 
 class _SharedLimit:
@@ -20,44 +45,39 @@ class _SharedLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.originals: list[int] = []
+        self.limiter: Any = None
+
+    def acquire(self, controllers: _Controllers) -> None:
+        with self.lock:
+            if not self.holders:
+                with controllers.no_limit:
+                    self.limiter = controllers.process_wide.limit(limits=1)
+            self.holders += 1
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                self.lift()
+
+    def lift(self) -> None:
+        limiter, self.limiter = self.limiter, None
+        if limiter is None:
+            return
+        # Any other count is another thread's doing, and then the counts we saw were that thread's.
+        if all(library["num_threads"] == 1 for library in _controllers().process_wide.info()):
+            with _controllers().no_limit:
+                limiter.restore_original_limits()
 
 
 _shared = _SharedLimit()
 _thread = threading.local()
 
 
-@cache
-def _libraries() -> _Libraries:
-    import scipy.linalg  # noqa: F401  (the controller sees only libraries that are loaded)
-    from threadpoolctl import ThreadpoolController
-
-    blas = ThreadpoolController().select(user_api="blas")
-    per_thread = blas.select(internal_api="mkl").lib_controllers
-    per_thread += (
-        blas.select(internal_api="openblas").select(threading_layer="openmp").lib_controllers
-    )
-    shared = [library for library in blas.lib_controllers if library not in per_thread]
-    return _Libraries(per_thread, shared, blas.select(internal_api=[]))
-
-
-def _set_threads(libraries: list[Any], counts: list[int] | None = None) -> list[int]:
-    """Set each library's thread count, by default to 1, and return the counts they had."""
-    originals = [library.num_threads for library in libraries]
-    if libraries:
-        # threadpoolctl reserves OpenBLAS for the thread that sets it, until that thread leaves a
-        # `limit` block. This empty one hands it back, since another thread may be the last holder.
-        with _libraries().none.limit():
-            for library, count in zip(libraries, counts or [1] * len(libraries), strict=True):
-                library.set_num_threads(count)
-    return originals
-
-
 def _reset_after_fork() -> None:
     global _shared
     inherited, _shared = _shared, _SharedLimit()
-    if inherited.holders:
-        _set_threads(_libraries().shared, inherited.originals)
+    inherited.lift()
 
 
 if hasattr(os, "register_at_fork"):
@@ -74,19 +94,13 @@ def serial_blas() -> Iterator[None]:
     if blas_is_held():
         yield
         return
-    limit, libraries = _shared, _libraries()
-    own = _set_threads(libraries.per_thread)
-    with limit.lock:
-        if not limit.holders:
-            limit.originals = _set_threads(libraries.shared)
-        limit.holders += 1
-    try:
-        _thread.holding = True
-        yield
-    finally:
-        _thread.holding = False
-        with limit.lock:
-            limit.holders -= 1
-            if not limit.holders:
-                _set_threads(libraries.shared, limit.originals)
-        _set_threads(libraries.per_thread, own)
+    shared, controllers = _shared, _controllers()
+    own = controllers.per_thread
+    with nullcontext() if own is None else own.limit(limits=1):
+        shared.acquire(controllers)
+        try:
+            _thread.holding = True
+            yield
+        finally:
+            _thread.holding = False
+            shared.release()

@@ -83,6 +83,48 @@ def test_progress(name, stream, delay, progress, shown, rng, monkeypatch):
     assert (name in sys.stderr.getvalue().lower()) == shown
 
 
+class ToLog:
+    def write(self, text):
+        pass
+
+
+class BrokenTerminal(Terminal):
+    def write(self, *text):
+        raise BrokenPipeError
+
+    fileno = write
+
+
+class AsciiTerminal(io.TextIOWrapper):
+    def isatty(self):
+        return True
+
+
+def closed(stream):
+    stream.close()
+    return stream
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "stream",
+    [
+        None,
+        ToLog(),
+        closed(io.StringIO()),
+        closed(Terminal()),
+        BrokenTerminal(),
+        AsciiTerminal(io.BytesIO(), "ascii"),
+    ],
+)
+def test_progress_survives_any_stderr(stream, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(bars, "DELAY_SECONDS", 0)
+    threads = threading.active_count()
+    assert cb.ice(np.exp, [0.0, 1.0], 0, grid=[0, 1]).mean.ravel() == pytest.approx([1, np.e])
+    assert threading.active_count() == threads
+
+
 def blas_threads():
     return {
         lib["num_threads"] for lib in threadpoolctl.threadpool_info() if lib["user_api"] == "blas"
@@ -107,3 +149,23 @@ def test_blas_is_held_until_the_last_caller_leaves():
     may_leave.set()
     other.join()
     assert seen == [{1}] and blas_threads() == before
+
+
+@pytest.mark.parametrize("limit", [1, 3])
+def test_a_limit_of_another_thread_is_not_made_permanent(limit):
+    entered, may_leave = threading.Event(), threading.Event()
+
+    def host():
+        with threadpoolctl.threadpool_limits(limit, "blas"):
+            entered.set()
+            may_leave.wait(60)
+
+    with serial_blas():
+        pass
+    before, other = blas_threads(), threading.Thread(target=host)
+    other.start()
+    entered.wait(60)
+    with serial_blas():
+        may_leave.set()
+        other.join()
+    assert blas_threads() == before
