@@ -7,6 +7,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
 _MOST_IN_LEGEND = 40
 _LEGEND_ROWS = 20
@@ -30,12 +31,19 @@ def part_names(columns: Iterable[Hashable] | None, count: int) -> list[str]:
 
 
 def colours(count: int) -> Any:
+    """All different. The style's own, if it has enough: its cycle may be short, or repeat."""
+    cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
+    own = list(dict.fromkeys(map(to_rgba, cycle)))
+    if count <= len(own):
+        return own[:count]
     if count <= 10:
-        return [f"C{j}" for j in range(count)]
+        return matplotlib.colormaps["tab10"](np.arange(count))
     if count <= 20:
         return matplotlib.colormaps["tab20"](np.arange(count))
     # Steps of the golden ratio keep neighbours apart.
-    return matplotlib.colormaps["turbo"](np.arange(count) * 0.618 % 1)
+    places = (np.arange(count) * 0.618034 % 1).argsort().argsort()
+    shades = matplotlib.colormaps["turbo"](np.linspace(0, 1, 256))
+    return LinearSegmentedColormap.from_list("parts", shades, count)(places)
 
 
 def dots(count: int) -> dict[str, Any]:
