@@ -6,9 +6,10 @@ from .._kernels import simplex
 from .._kernels.logratio import ILR
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import ZERO_REMEDY, Table, check_finite, check_parts, read_number, read_table
-from .._tables.labels import label_coordinates, label_rows, numbered, remembered_parts
+from .._tables.labels import label_rows, numbered
 from .._tables.rowwise import map_rows
 from .logratio import compositions, log_ratios, read_coordinates
+from .provenance import Map, check_made_by, label_coordinates, remembered_parts
 
 ALPHA_ZERO_REMEDY = f"Zeros are allowed only with alpha > 0. {ZERO_REMEDY}"
 
@@ -50,8 +51,10 @@ def alpha_transform(x: Data, alpha: float, *, workers: int | None = None) -> Lab
     array([-1.414, -2.449])
     """
     parts = read_table(x, "x", nd=True)
-    values = alpha_coordinates(parts, read_number(alpha, "alpha"), workers)
-    return label_coordinates(values, parts, numbered("alpha", values.shape[1]))
+    alpha = read_number(alpha, "alpha")
+    values = alpha_coordinates(parts, alpha, workers)
+    names = None if parts.index is None else numbered("alpha", values.shape[1])
+    return label_coordinates(values, parts, names, Map("alpha", alpha))
 
 
 def alpha_transform_inv(z: Data, alpha: float, *, workers: int | None = None) -> Labelled:
@@ -62,6 +65,7 @@ def alpha_transform_inv(z: Data, alpha: float, *, workers: int | None = None) ->
     z : (..., D - 1) array or frame
         Unless alpha is 0, the simplex maps to a bounded region, and a row outside it is an error.
     alpha : float
+        A frame made by `alpha_transform` with another alpha is an error.
 
     Examples
     --------
@@ -70,6 +74,7 @@ def alpha_transform_inv(z: Data, alpha: float, *, workers: int | None = None) ->
     """
     table = read_coordinates(z, "alpha")
     alpha = read_number(alpha, "alpha")
+    check_made_by(z, table, Map("alpha", alpha))
     n_parts = table.n_columns + 1
     if alpha == 0:
         values = compositions(table, ILR, workers)

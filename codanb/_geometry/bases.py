@@ -16,6 +16,11 @@ from .._tables.labels import label_rows
 _TOLERANCE = 1e-7  # passes a basis held in float32
 
 
+def _check_room(n_parts: int, n_matrices: float) -> None:
+    remedy = "ilr needs no matrix for its default basis."
+    check_fits_in_memory((round(n_matrices * n_parts), n_parts), "The basis and its copies", remedy)
+
+
 def helmert_basis(D: int) -> Floats:
     """The default basis of `ilr`, equal to ``scipy.linalg.helmert(D)``.
 
@@ -28,7 +33,7 @@ def helmert_basis(D: int) -> Floats:
            [ 0.408,  0.408, -0.816]])
     """
     D = read_count(D, "D", least=2)
-    check_fits_in_memory((D - 1, D), "The basis", "ilr needs no matrix for its default basis.")
+    _check_room(D, 1 + 1 / 8)  # `tri` starts from booleans
     sizes = np.arange(1.0, D)
     basis = np.tri(D - 1, D)
     np.fill_diagonal(basis[:, 1:], -sizes)
@@ -47,6 +52,7 @@ def pivot_basis(D: int) -> Floats:
     array([[ 0.816, -0.408, -0.408],
            [ 0.   ,  0.707, -0.707]])
     """
+    _check_room(read_count(D, "D", least=2), 2)
     return 0.0 - helmert_basis(D)[::-1, ::-1]
 
 
@@ -66,6 +72,7 @@ def sbp_basis(signs: Data) -> Labelled:
            [ 0.   ,  0.707, -0.707]])
     """
     table = read_table(signs, "signs")
+    _check_room(table.n_columns, 2.25)
     reject_cells(table, lambda s: ~np.isin(s, (-1, 0, 1)), "{:g}", "Use only 1, -1 and 0.")
     above, below = table.whole() > 0, table.whole() < 0
     r, s = above.sum(axis=1, keepdims=True), below.sum(axis=1, keepdims=True)
@@ -92,6 +99,7 @@ def check_basis(
             f"{basis.name} has shape {matrix.shape}, but D parts need (D - 1, D), with one "
             f"contrast in each row. {remedy}"
         )
+    _check_room(basis.n_columns, 2)
     sums = np.abs(matrix.sum(axis=1))
     if sums.max() > _TOLERANCE * np.sqrt(basis.n_columns):
         raise ValueError(

@@ -11,8 +11,17 @@ from .._runtime.blas import serial_blas
 from .._runtime.parallel import map_ranges, rows_per_task
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import Table, check_finite, check_parts, conform, find_part, read_table, reject_cells
-from .._tables.labels import label_coordinates, label_rows, numbered, remembered_parts
+from .._tables.labels import label_rows, numbered
+from .._tables.rowwise import new_rows
 from .bases import check_basis
+from .provenance import (
+    DEFAULT_ILR,
+    Map,
+    check_made_by,
+    fingerprint,
+    label_coordinates,
+    remembered_parts,
+)
 
 
 def log_ratios(
@@ -20,7 +29,7 @@ def log_ratios(
 ) -> Floats:
     """Coordinates of unchecked parts. A `basis` is applied to those of kind CLR."""
     n_rows, n_parts = parts.source.shape
-    out = np.empty((n_rows, n_parts - (kind != CLR) if basis is None else len(basis)))
+    out = new_rows(n_rows, n_parts - (kind != CLR) if basis is None else len(basis))
 
     def task(start: int, stop: int) -> bool:
         if basis is None:
@@ -41,7 +50,7 @@ def compositions(
     """The inverse of `log_ratios`, as closed rows."""
     n_rows, width = z.source.shape
     n_parts = width + (kind != CLR) if basis is None else basis.shape[1]
-    out = np.empty((n_rows, n_parts))
+    out = new_rows(n_rows, n_parts)
 
     def task(start: int, stop: int) -> bool:
         rows = z.rows(start, stop)
@@ -101,6 +110,7 @@ def clr_inv(z: Data, *, workers: int | None = None) -> Labelled:
     array([1., 0., 0.])
     """
     table = read_table(z, "z", nd=True)
+    check_made_by(z, table, Map("clr"))
     if table.n_columns < 2:
         check_parts(table, zeros=True)
     return label_rows(compositions(table, CLR, workers), table, table.columns)
@@ -129,7 +139,7 @@ def alr(x: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labelled:
     position = find_part(ref, "ref", parts.columns, parts.n_columns)
     values = log_ratios(parts, ALR, workers, ref=position)
     names = None if parts.index is None else parts.columns.delete(position)
-    return label_coordinates(values, parts, names)
+    return label_coordinates(values, parts, names, Map("alr"))
 
 
 def alr_inv(z: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labelled:
@@ -149,6 +159,7 @@ def alr_inv(z: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labell
     array([0.1, 0.2, 0.7])
     """
     table = read_table(z, "z", nd=True)
+    check_made_by(z, table, Map("alr"))
     n_parts = table.n_columns + 1
     given, names = list(table.names or ()), remembered_parts(z, n_parts)
     left_out = list((Counter(names) - Counter(given)).elements()) if names else []
@@ -191,6 +202,7 @@ def ilr(x: Data, basis: Data = None, *, workers: int | None = None) -> Labelled:
     array([-0.49 , -1.415])
     """
     parts = read_table(x, "x", nd=True)
+    made_by = DEFAULT_ILR
     if basis is None:
         values = log_ratios(parts, ILR, workers)
     else:
@@ -203,16 +215,18 @@ def ilr(x: Data, basis: Data = None, *, workers: int | None = None) -> Labelled:
             )
         with serial_blas():
             values = log_ratios(parts, CLR, workers, basis=contrasts.whole())
+            if parts.index is not None:
+                made_by = Map("ilr", fingerprint(contrasts.whole()))
     names = None if parts.index is None else numbered("ilr", values.shape[1])
-    return label_coordinates(values, parts, names)
+    return label_coordinates(values, parts, names, made_by)
 
 
 def read_coordinates(z: Data, prefix: str) -> Table:
     """Coordinates in their numbered order, however a frame of them has been rearranged."""
     table = read_table(z, "z", nd=True)
-    if table.columns is not None:
+    if (given := table.names) is not None:
         names = numbered(prefix, table.n_columns)
-        if list(table.columns) != names and set(table.columns) == set(names):
+        if list(given) != names and set(given) == set(names):
             return read_table(z, "z", columns=names)
     return table
 
@@ -223,9 +237,9 @@ def ilr_inv(z: Data, basis: Data = None, *, workers: int | None = None) -> Label
     Parameters
     ----------
     z : (..., D - 1) array or frame
-        A frame made by `ilr` remembers the parts' names in its ``attrs``.
+        A frame made by `ilr` remembers the parts' names and the basis in its ``attrs``.
     basis : (D - 1, D) array or frame, optional
-        The one that `ilr` was given. A frame names the parts.
+        The one that `ilr` was given; any other is then an error. A frame names the parts.
 
     Examples
     --------
@@ -235,6 +249,7 @@ def ilr_inv(z: Data, basis: Data = None, *, workers: int | None = None) -> Label
     table = read_coordinates(z, "ilr")
     names = remembered_parts(z, table.n_columns + 1)
     if basis is None:
+        check_made_by(z, table, DEFAULT_ILR)
         return label_rows(compositions(table, ILR, workers), table, names)
     contrasts = read_table(basis, "basis")
     check_basis(contrasts)
@@ -244,5 +259,10 @@ def ilr_inv(z: Data, basis: Data = None, *, workers: int | None = None) -> Label
             "basis that ilr was given."
         )
     with serial_blas():
+        # A basis with names may list the parts in another order than ilr met them in.
+        if table.index is not None and (names is not None or contrasts.columns is None):
+            same_parts = names is not None and set(names) == set(contrasts.names or ())
+            in_order = read_table(basis, "basis", columns=names) if same_parts else contrasts
+            check_made_by(z, table, Map("ilr", fingerprint(in_order.whole())))
         values = compositions(table, CLR, workers, basis=contrasts.whole())
     return label_rows(values, table, names if contrasts.columns is None else contrasts.columns)

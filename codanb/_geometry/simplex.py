@@ -109,7 +109,8 @@ def variation_matrix(x: Data, *, workers: int | None = None) -> Labelled:
     parts = read_table(x, "x")
     if parts.n_rows < 2:
         raise ValueError("x has 1 row, but a variance needs at least 2. Pass more rows.")
-    check_fits_in_memory((parts.n_columns,) * 2, "The variation matrix", "Pass fewer parts.")
+    shape = (parts.n_rows + 2 * parts.n_columns, parts.n_columns)
+    check_fits_in_memory(shape, "The work on the variation matrix", "Pass fewer parts or rows.")
     centred = log_ratios(parts, CLR, workers)
     centred -= np.einsum("ij->j", centred) / parts.n_rows
     with serial_blas():

@@ -113,16 +113,22 @@ def divergence(y: Floats, fitted: Floats, symmetric: bool, out: Floats) -> None:
 
 
 @kernel
-def replace_zeros(parts: Floats, delta: Floats, simple: bool, out: Floats) -> None:
-    """`delta` has one row, or one for each. A row where nothing is left over gives NaN."""
+def replace_zeros(parts: Floats, delta: Floats, simple: bool, most: float, out: Floats) -> None:
+    """`delta` has one row, or one for each, and is read only at zeros.
+
+    A row gives NaN if a delta is not positive, or if they take over the share `most` of its total.
+    """
     for i in range(len(out)):
         source = i if len(delta) > 1 else 0
         total, added = row_sum(parts, i), 0.0
         for j in range(parts.shape[1]):
-            added += delta[source, j] if parts[i, j] == 0.0 else 0.0
+            value = delta[source, j] if delta[source, j] > 0.0 else np.inf
+            added += value if parts[i, j] == 0.0 else 0.0
         if simple:
             kept = written = total / (total + added)
         else:
-            kept, written = (total - added) / total if added < total else np.nan, 1.0
+            kept, written = (total - added) / total, 1.0
+        if not kept >= 1.0 - most:
+            kept = written = np.nan
         for j in range(parts.shape[1]):
             out[i, j] = delta[source, j] * written if parts[i, j] == 0.0 else parts[i, j] * kept

@@ -67,11 +67,13 @@ def from_pandas(column: Any) -> Column:
 
 def from_arrow(column: Any, ordered: bool = False) -> Column:
     """An Arrow array, chunked or not. `ordered` says that a dictionary's order was chosen."""
-    import narwhals.stable.v2 as nw
-
     pa = sys.modules["pyarrow"]
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return np.asarray(column)
     column = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
     if not pa.types.is_dictionary(column.type):
+        import narwhals.stable.v2 as nw
+
         if pa.types.is_string_view(column.type):  # few of Arrow's functions take views
             column = column.cast(pa.large_string())
         return from_narwhals(nw.from_native(column, series_only=True))
@@ -93,7 +95,7 @@ def from_narwhals(column: Any) -> Column:
     import narwhals.stable.v2 as nw
 
     dtype = column.dtype
-    if dtype in (nw.Int128, nw.UInt128, nw.Decimal):  # NumPy has no such types
+    if type(dtype) in (nw.Int128, nw.UInt128, nw.Decimal):  # NumPy has no such types
         return objects(column.to_list())
     if dtype.is_numeric() or dtype == nw.Boolean:
         return column.to_numpy()

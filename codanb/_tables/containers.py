@@ -4,10 +4,12 @@ NumPy and pandas are read directly, and other frames through narwhals. No librar
 find out whether an object is its own.
 """
 
+import json
 import re
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,28 @@ class Contents:
             return self.cells
         return list(self.cells.T) if self.cells.ndim == 2 else [self.cells.reshape(-1)]
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.cells[0] if isinstance(self.cells, list) else self.cells)
+
+    def select(self, positions: Sequence[int]) -> "Contents":
+        """Some of the columns, not copied."""
+        columns = self.columns()
+        names = None if self.names is None else [self.names[j] for j in positions]
+        return Contents([columns[j] for j in positions], names, self.index, self.held_index)
+
+    def to_pandas(self) -> Any:
+        """Named columns as a frame with a default index, for code that is not ours."""
+        import pandas as pd
+
+        columns = [
+            pd.Categorical.from_codes(column.codes, column.levels)
+            if isinstance(column, Coded) and column.categorical
+            else decode(column)
+            for column in self.columns()
+        ]
+        return pd.DataFrame(dict(zip(self.names, columns, strict=True))).infer_objects()
+
 
 def take_apart(x: Data, name: str, vector: str = "column", wanted: Wanted = None) -> Contents:
     """Open the argument called `name`. If it has names, keep the `wanted` columns, in that order.
@@ -55,6 +79,9 @@ def take_apart(x: Data, name: str, vector: str = "column", wanted: Wanted = None
     """
     if isinstance(x, np.ndarray):
         return _from_numpy(x, name, vector, wanted)
+    if isinstance(x, Contents):  # from an adapter
+        positions = None if x.names is None else find_columns(x.names, wanted, name)
+        return x if positions is None else x.select(positions)
     if isinstance(x, list | tuple) and not _is_record(x):
         return _from_rows(x, name, wanted)
     if isinstance(x, float | int | np.generic) and not _is_record(x):
@@ -98,7 +125,9 @@ def _from_vector(
         return Contents(decode(column))
     if title is not None and wanted is not None and len(wanted) == 1:
         find_columns([title], wanted, name)
-    return Contents([column], None if title is None else [title])
+    is_numeric = isinstance(column, np.ndarray) and column.dtype.kind in NUMERIC_KINDS
+    cells: Any = column if is_numeric else [column]
+    return Contents(cells, None if title is None else [title])
 
 
 # NumPy and plain Python
@@ -156,7 +185,10 @@ def _from_rows(rows: Sequence[Any], name: str, wanted: Wanted) -> Contents:
         if row.names is not None and (positions := find_columns(row.names, names, f"{name}[{i}]")):
             values = values[..., positions]
         cells.append(values)
-    return Contents(_to_array(cells, name), names)
+    contents = Contents(_to_array(cells, name), names)
+    if all(is_instance(row, "pandas", "Series") and row.name is not None for row in rows):
+        contents.held_index = sys.modules["pandas"].Index([row.name for row in rows])
+    return contents
 
 
 def _is_scalar_type(kind: type) -> bool:
@@ -237,7 +269,7 @@ def _from_series(x: Any, name: str, vector: str, wanted: Wanted) -> Contents:
         contents.index = x.index
         return contents
     # A default index names no parts, unless those are the very names that are wanted.
-    named = not has_default_index(x) or set(wanted or ()) == set(x.index)
+    named = not has_default_index(x) or (wanted is not None and set(wanted) == set(x.index))
     positions = find_columns(x.index, wanted, name) if named else None
     x = x if positions is None else x.iloc[positions]
     row: Any = _from_vector(from_pandas(x), None, name, "row", None).cells
@@ -264,20 +296,31 @@ def _is_row_of_frame(series: Any, wanted: Wanted) -> bool:
 # Other frames
 
 
+@lru_cache(maxsize=16)  # the batches of one file share their notes
+def _read_pandas_notes(text: bytes) -> tuple[list[Any], set[str]]:
+    """The stored index, and the columns that were pandas categoricals."""
+    notes = json.loads(text)
+    columns = notes.get("columns", ())
+    categorical = {c["field_name"] for c in columns if c["pandas_type"] == "categorical"}
+    return notes.get("index_columns", []), categorical
+
+
 def _from_arrow_table(x: Any, name: str, wanted: Wanted) -> Contents:
     """Arrow keeps what pandas knew, such as the index, in notes that narwhals does not read."""
-    notes = x.schema.pandas_metadata or {}
-    categories = {
-        c["field_name"] for c in notes.get("columns", ()) if c["pandas_type"] == "categorical"
-    }
-    names = x.schema.names
-    return _from_columns(
-        names,
-        lambda j: from_arrow(x.column(j), ordered=names[j] in categories),
-        notes.get("index_columns", ()),
-        name,
-        wanted,
+    schema = x.schema
+    stored, categories = _read_pandas_notes((schema.metadata or {}).get(b"pandas", b"{}"))
+    names = schema.names
+    contents = _from_columns(
+        names, lambda j: from_arrow(x.column(j), names[j] in categories), stored, name, wanted
     )
+    # A RangeIndex is no column, only a note. The default one says nothing about the rows.
+    for note in stored:
+        if isinstance(note, dict) and (note["start"], note["step"]) != (0, 1):
+            import pandas as pd
+
+            index = pd.RangeIndex(note["start"], note["stop"], note["step"])
+            contents.held_index = index if len(index) == x.num_rows else None
+    return contents
 
 
 def _from_other(x: Any, name: str, vector: str, wanted: Wanted) -> Contents:
@@ -301,7 +344,11 @@ def _from_other(x: Any, name: str, vector: str, wanted: Wanted) -> Contents:
 
 
 def _from_columns(
-    names: list[str], read: Any, index_names: Sequence[Any], name: str, wanted: Wanted
+    names: list[str],
+    read: Callable[[int], Column],
+    index_names: Sequence[Any],
+    name: str,
+    wanted: Wanted,
 ) -> Contents:
     """The columns `read(j)`, of which those that store a pandas index label the rows instead."""
     stored = [

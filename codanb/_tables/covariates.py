@@ -89,9 +89,8 @@ def read_covariates(data: Data, name: str, fitted: Encoding | None = None) -> Co
 
 def _all_numeric(table: Table, fitted: Encoding | None, spec: Any = None) -> Covariates:
     if fitted is None:
-        _reject_intercept(table)
         terms = None if spec is None else formulas.terms_of(spec)
-        fitted = Encoding(table.names, (None,) * table.n_columns, terms, spec)
+        fitted = Encoding(_read_names(table), (None,) * table.n_columns, terms, spec)
     else:
         check_width(table.name, table.n_columns, len(fitted.levels), "column")
         if any(fitted.levels):
@@ -107,11 +106,11 @@ def _encode(contents: Contents, name: str, fitted: Encoding | None) -> Covariate
     whole = outline(contents, name)
     columns = contents.columns()
     if fitted is None:
-        _reject_intercept(whole)
+        names = _read_names(whole)
         learned = {j: learn_levels(c, whole, j) for j, c in enumerate(columns) if is_factor(c)}
         codes = [codes for codes, _ in learned.values()]
         levels = tuple(learned[j][1] if j in learned else None for j in range(len(columns)))
-        fitted = Encoding(whole.names, levels)
+        fitted = Encoding(names, levels)
     else:
         check_width(name, len(columns), len(fitted.levels), "column")
         codes = [
@@ -122,17 +121,18 @@ def _encode(contents: Contents, name: str, fitted: Encoding | None) -> Covariate
 
     numeric = None
     if positions := [j for j, known in enumerate(fitted.levels) if known is None]:
-        names = contents.names
-        if codes:  # errors must still point to the caller's columns
-            names = positions if names is None else [names[j] for j in positions]
-        numbers = replace(contents, cells=[columns[j] for j in positions], names=names)
+        numbers = contents.select(positions)
+        if codes and numbers.names is None:  # errors must still point to the caller's columns
+            numbers.names = positions
         numeric = to_table(numbers, name)
     return Covariates(name, whole.n_rows, whole.index, whole.held_index, fitted, numeric, codes)
 
 
-def _reject_intercept(table: Table) -> None:
-    if table.columns is not None and "intercept" in list(table.columns):
+def _read_names(table: Table) -> tuple[Hashable, ...] | None:
+    names = table.names
+    if names is not None and "intercept" in names:
         raise ValueError(
             f"{table.name} has a column named 'intercept', but the model adds its own term of "
             "that name. Leave the column out if it is constant, or rename it."
         )
+    return names

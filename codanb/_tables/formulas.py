@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._runtime.typing import Data
-from .columns import Coded, decode, is_instance
+from .columns import is_instance
 from .containers import Contents, Wanted, take_apart
 from .factors import apply_levels
 from .names import find_columns
@@ -60,9 +61,7 @@ def open_matrix(matrix: Any, name: str, wanted: Wanted, fitted_spec: Any) -> Con
             f"{name} has only an intercept, which the model adds itself. Leave it out."
         )
     contents = take_apart(inner.toarray() if spec.output == "sparse" else inner, name)
-    columns = contents.columns()
-    contents.cells, contents.names = [columns[j] for j in positions], [names[j] for j in positions]
-    return contents
+    return replace(contents, names=names).select(positions)
 
 
 def _check_same_state(spec: Any, fitted: Any, name: str) -> None:
@@ -97,7 +96,7 @@ def evaluate(spec: Any, data: Data, name: str, wanted: Wanted) -> Contents:
         return take_apart(data, name, "column", wanted)
     find_columns(contents.names, variables, name)
     whole = outline(contents, name)
-    frame = _to_pandas(contents)
+    frame = contents.to_pandas()
     nulls = frame[variables].isna().to_numpy()
     if nulls.any():
         row, j = divmod(int(nulls.argmax()), len(variables))
@@ -108,18 +107,6 @@ def evaluate(spec: Any, data: Data, name: str, wanted: Wanted) -> Contents:
     design = open_matrix(_materialize(spec, frame, whole), name, wanted, None)
     design.index, design.held_index = whole.index, whole.held_index
     return design
-
-
-def _to_pandas(contents: Contents) -> Any:
-    import pandas as pd
-
-    columns = [
-        pd.Categorical.from_codes(c.codes, c.levels)
-        if isinstance(c, Coded) and c.categorical
-        else decode(c)
-        for c in contents.columns()
-    ]
-    return pd.DataFrame(dict(zip(contents.names, columns, strict=True))).infer_objects()
 
 
 def _materialize(spec: Any, frame: Any, whole: Table) -> Any:

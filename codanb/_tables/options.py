@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime.memory import tightest_limit
 from .._runtime.typing import Floats
 
-_ALWAYS_FITS_BYTES = 1 << 28
+_SMALL_BYTES = 1 << 26  # up to this, arrays go unchecked, and room is left for them
 
 
 def read_number(value: Any, name: str, *, positive: bool = False) -> float:
@@ -59,17 +60,19 @@ def read_choice(value: Any, name: str, choices: Collection[str]) -> str:
 
 
 def check_fits_in_memory(shape: tuple[int, ...], what: str, remedy: str) -> None:
-    """Refuse a float64 array larger than this machine's memory, before it is allocated."""
-    needed = 8 * math.prod(shape)
-    if needed <= _ALWAYS_FITS_BYTES:
-        return
-    import psutil
+    """Refuse, before it is allocated, a float64 array for which the process has no room.
 
-    total = psutil.virtual_memory().total
-    if needed > total:
+    Where a step holds several arrays at its peak, `shape` must count the cells of them all.
+    """
+    needed = 8 * math.prod(shape)
+    if needed <= _SMALL_BYTES:
+        return
+    limit = tightest_limit()
+    if limit.held + needed + _SMALL_BYTES > limit.size:
         raise ValueError(
-            f"{what} would have shape {shape} and take {needed / 1e9:,.1f} GB, but this machine "
-            f"has {total / 1e9:,.1f} GB of memory. {remedy}"
+            f"{what} would have shape {shape} and take {needed / 1e9:,.1f} GB of memory, but "
+            f"{limit.source} is {limit.size / 1e9:,.1f} GB, of which this process already holds "
+            f"{limit.held / 1e9:,.1f} GB. {remedy}"
         )
 
 

@@ -13,6 +13,11 @@ from . import Table, check_fits_in_memory, check_parts, check_same_rows, read_ta
 from .scattered import Broadcast
 
 
+def new_rows(n_rows: int, n_columns: int) -> Floats:
+    check_fits_in_memory((n_rows, n_columns), "The result", "Pass fewer rows at a time.")
+    return np.empty((n_rows, n_columns))
+
+
 def map_rows(
     kernel: Callable[..., Any],
     tables: Sequence[Table],
@@ -26,8 +31,7 @@ def map_rows(
     A kernel that can fail writes NaN in that row; `failure` is then raised, with the row at `{}`.
     """
     first = tables[0]
-    check_fits_in_memory((first.n_rows, n_columns), "The result", "Pass fewer rows at a time.")
-    out = np.empty((first.n_rows, n_columns))
+    out = new_rows(first.n_rows, n_columns)
 
     def task(start: int, stop: int) -> None:
         kernel(*(table.rows(start, stop) for table in tables), *options, out[start:stop])

@@ -14,6 +14,8 @@ from .containers import Contents, take_apart
 from .names import check_same_index, quote
 from .scattered import Columns, Scattered, side_by_side
 
+_NO_FIELDS = np.dtype([])
+
 
 def conform(values: NDArray[Any]) -> Floats:
     """A read-only, C-order float64 view or copy: the one array type that kernels compile for."""
@@ -86,7 +88,9 @@ class Table:
     @property
     def names(self) -> tuple[Hashable, ...] | None:
         """The column names in the form that fitted results keep."""
-        return None if self.columns is None else tuple(self.columns)
+        if self.columns is None:
+            return None
+        return tuple(self.columns.tolist() if hasattr(self.columns, "tolist") else self.columns)
 
     def rows(self, start: int, stop: int) -> Floats:
         return conform(self.source[start:stop])
@@ -134,9 +138,12 @@ def read_table(
     model passes the fit's `columns` and `n_columns`: input with names is then matched by name, and
     its other columns are ignored; input without names is matched by position.
     """
-    if isinstance(x, Table):  # from an adapter, which has matched the columns
+    if type(x) is np.ndarray and x.dtype.kind in NUMERIC_KINDS:
+        table = _shaped(x, name, vector, nd)
+    elif isinstance(x, Table):  # from an adapter, which has matched the columns
         return replace(x, name=name)
-    table = to_table(take_apart(x, name, vector, columns), name, vector, nd)
+    else:
+        table = to_table(take_apart(x, name, vector, columns), name, vector, nd)
     if n_columns is not None:
         check_width(name, table.shape[-1], n_columns, vector)
     return table
@@ -152,12 +159,8 @@ def check_width(name: str, found: int, expected: int, vector: str) -> None:
         )
 
 
-def outline(contents: Contents, name: str, vector: str = "column", nd: bool = False) -> Table:
-    """A table that has the contents' shape and labels, but whose cells may not be numbers yet."""
-    cells = contents.cells
-    if isinstance(cells, list):
-        cells = np.broadcast_to(np.nan, (len(cells[0]) if cells else 0, len(cells)))
-    elif vector == "column" and cells.ndim < 2:
+def _shaped(cells: NDArray[Any], name: str, vector: str, nd: bool) -> Table:
+    if vector == "column" and cells.ndim < 2:
         cells = cells.reshape(-1, 1)
     shape = cells.shape
     if not cells.size:
@@ -169,7 +172,18 @@ def outline(contents: Contents, name: str, vector: str = "column", nd: bool = Fa
                 "each observation."
             )
         cells = cells.reshape(-1, shape[-1])
-    return Table(name, cells, shape, contents.names, contents.index, contents.held_index)
+    return Table(name, cells, shape)
+
+
+def outline(contents: Contents, name: str, vector: str = "column", nd: bool = False) -> Table:
+    """A table that has the contents' shape and labels, but whose cells may not be numbers yet."""
+    cells = contents.cells
+    if isinstance(cells, list):  # stand in for them with cells of no bytes
+        cells = np.empty((len(cells[0]) if cells else 0, len(cells)), _NO_FIELDS)
+    table = _shaped(cells, name, vector, nd)
+    table.columns, table.index = contents.names, contents.index
+    table.held_index = contents.held_index
+    return table
 
 
 def to_table(contents: Contents, name: str, vector: str = "column", nd: bool = False) -> Table:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from .._kernels import scan
 from .._runtime.parallel import map_ranges, row_ranges, rows_per_task
 from .._runtime.typing import Data, Floats
-from .table import Table, conform, read_table
+from .options import read_number
+from .table import Table, check_same_rows, conform, read_table
 
 ZERO_REMEDY = (
     "Logarithms need positive parts. Use replace_zeros for rounded zeros, impute_below_limit for "
@@ -176,3 +178,14 @@ def reject_absent_parts(parts: Table) -> None:
             f"{parts.name} is zero in every row of {parts.describe_column(int(absent[0]))}, so "
             "nothing can be estimated for that part. Leave it out."
         )
+
+
+def read_thresholds(values: Data, name: str, parts: Table) -> Table:
+    """A number, one for each part, or one for each cell, as a table of one row or of all rows."""
+    if np.isscalar(values) or getattr(values, "ndim", None) == 0:
+        row = np.full((1, parts.n_columns), read_number(values, name, positive=True))
+        return Table(name, row, row.shape, parts.columns)
+    table = read_table(values, name, nd=True, columns=parts.columns, n_columns=parts.n_columns)
+    if table.n_rows > 1:
+        check_same_rows(parts, table)
+    return replace(table, columns=parts.columns)

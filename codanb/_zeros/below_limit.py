@@ -13,15 +13,24 @@ from .._runtime.errors import ConvergenceWarning
 from .._runtime.parallel import run, sum_ranges
 from .._runtime.progress import progress_bar
 from .._runtime.typing import Data, Floats, Ints, Labelled
-from .._tables import Table, check_fits_in_memory, read_count, read_number, read_parts
+from .._tables import (
+    Table,
+    check_fits_in_memory,
+    read_count,
+    read_number,
+    read_parts,
+    read_thresholds,
+)
 from .._tables.labels import label_rows
-from .replacement import check_observed, read_thresholds
+from .replacement import check_observed, check_thresholds
 
 _START_SHARE_OF_LIMIT = 0.65
 _LEAST_VARIANCE = 1e-8
 _CELLS_PER_BLOCK = 1 << 15
 _CUBED_ZEROS_PER_BLOCK = 1 << 23
 _MOST_ZEROS_IN_A_ROW = 300
+_CELLS_PER_ZERO = 9  # in its block, and while the result is assembled
+_CELLS_PER_ROW = 4
 
 
 @dataclass
@@ -81,6 +90,7 @@ def impute_below_limit(
         may have up to 300 zeros.
     limits : float, (D,) or (n, D)
         In the units of `x`. A limit is read only where `x` is zero, and must be positive there.
+        A part with zeros whose limits all lie above all its observed values is an error.
     max_iter, tol : int, float
         EM stops when no imputed log moves by more than `tol`, or warns after `max_iter` rounds.
 
@@ -96,14 +106,19 @@ def impute_below_limit(
     """
     parts = read_parts(x, "x", zeros=True, workers=workers)
     max_iter, tol = read_count(max_iter, "max_iter"), read_number(tol, "tol", positive=True)
-    values = np.array(parts.values, dtype=np.float64, order="C")
+    thresholds = read_thresholds(limits, "limits", parts)
+    check_thresholds(parts, thresholds, "limit")
+    remedy = "Pass fewer rows or parts."
+    check_fits_in_memory((2, parts.n_rows, parts.n_columns), "The result and its logs", remedy)
+    values = np.array(parts.source[:], dtype=np.float64, order="C")
     hidden = values == 0
-    bounds = _read_limits(limits, parts, hidden)
     if hidden.any():
-        check_observed(parts, parts.n_rows - hidden.sum(axis=0))
-        check_fits_in_memory(
-            (8, parts.n_columns, parts.n_columns), "The model", "Pass fewer parts."
-        )
+        n_zeros = hidden.sum(axis=0)
+        check_observed(parts, parts.n_rows - n_zeros)
+        _check_units(parts, values, thresholds.whole(), n_zeros > 0)
+        bounds = np.broadcast_to(thresholds.whole(), hidden.shape)
+        cells = values.size + _CELLS_PER_ZERO * int(n_zeros.sum()) + _CELLS_PER_ROW * parts.n_rows
+        check_fits_in_memory((cells + 8 * parts.n_columns**2,), "The model", remedy)
         ranges = _cut_by_work(parts, hidden.sum(axis=1))
         blocks: list[_Block] = []
         run(
@@ -133,16 +148,16 @@ def _cut_by_work(parts: Table, n_zeros: Ints) -> list[tuple[int, int]]:
     return list(pairwise([0, *(1 + np.flatnonzero(np.diff(work))).tolist(), parts.n_rows]))
 
 
-def _read_limits(limits: Data, parts: Table, hidden: np.ndarray) -> Floats:
-    bounds = np.broadcast_to(read_thresholds(limits, "limits", parts).whole(), hidden.shape)
-    unusable = hidden & ~((bounds > 0) & (bounds < np.inf))
-    if unusable.any():
-        row, column = divmod(int(unusable.argmax()), parts.n_columns)
+def _check_units(parts: Table, values: Floats, limits: Floats, has_zeros: np.ndarray) -> None:
+    """Nothing that lies below every limit could have been observed."""
+    least = limits.min(axis=0, where=limits > 0, initial=np.inf)
+    largest = values.max(axis=0)
+    if (slips := np.flatnonzero(has_zeros & (least > largest))).size:
+        part = int(slips[0])
         raise ValueError(
-            f"x is zero at {parts.describe_cell(row, column)}, but limits is "
-            f"{bounds[row, column]:g} there. Give every zero a positive, finite limit."
+            f"limits is at least {least[part]:g} for {parts.describe_column(part)}, above every "
+            f"value that x has there (at most {largest[part]:g}). Pass limits in the units of x."
         )
-    return bounds
 
 
 def _centre_both_ways(matrix: Floats) -> Floats:

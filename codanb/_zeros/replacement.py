@@ -1,41 +1,38 @@
 """Replace rounded zeros and count zeros by formula."""
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 
 from .._kernels import simplex
-from .._runtime.parallel import map_ranges, rows_per_task, sum_ranges
+from .._runtime.parallel import map_ranges, row_ranges, rows_per_task, sum_ranges
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import (
     Table,
     check_counts,
-    check_finite,
-    check_same_rows,
     conform,
     read_choice,
-    read_number,
     read_parts,
-    read_table,
-    reject_cells,
+    read_thresholds,
 )
 from .._tables.labels import label_rows
 from .._tables.rowwise import map_rows
 
 _LEAST_OBSERVED = 2
-SHARE_OF_SMALLEST = 0.65
+_MOST_REPLACED = 0.5  # of a row's total
+_SHARE_OF_SMALLEST = 0.65
 
 
-def read_thresholds(values: Data, name: str, parts: Table) -> Table:
-    """A number, one for each part, or one for each cell, as a table of one row or of all rows."""
-    if np.isscalar(values) or getattr(values, "ndim", None) == 0:
-        row = np.full((1, parts.n_columns), read_number(values, name, positive=True))
-        return Table(name, row, row.shape, parts.columns)
-    table = read_table(values, name, nd=True, columns=parts.columns, n_columns=parts.n_columns)
-    if table.n_rows > 1:
-        check_same_rows(parts, table)
-    return replace(table, columns=parts.columns)
+def check_thresholds(parts: Table, thresholds: Table, each: str) -> None:
+    """A threshold counts only where a part is zero, so 0 or NaN may stand for none elsewhere."""
+    for start, stop in row_ranges(parts.n_rows, rows_per_task(parts.n_columns)):
+        values = thresholds.rows(start, stop) if thresholds.n_rows > 1 else thresholds.whole()
+        unusable = (parts.rows(start, stop) == 0) & ~((values > 0) & (values < np.inf))
+        if unusable.any():
+            row, column = divmod(int(unusable.argmax()), parts.n_columns)
+            raise ValueError(
+                f"{parts.name} is zero at {parts.describe_cell(start + row, column)}, but "
+                f"{thresholds.name} is {values[row % len(values), column]:g} there. Every {each} "
+                "must be positive and finite where there is a zero."
+            )
 
 
 def check_observed(parts: Table, n_observed: Floats) -> None:
@@ -57,7 +54,8 @@ def replace_zeros(
     ----------
     x : (..., D) array or frame
     delta : float, (D,) or the shape of `x`
-        Positive, and in the units of `x`.
+        In the units of `x`. It is read only where `x` is zero, and must be positive there.
+        Replacements that would take over half of a row's total are an error.
     method : {"multiplicative", "simple"}
         "multiplicative" writes `delta` and shrinks the other parts. "simple" writes `delta` and
         then rescales the whole row, as Gan and Valdez do.
@@ -70,16 +68,20 @@ def replace_zeros(
     simple = read_choice(method, "method", ("multiplicative", "simple")) == "simple"
     parts = read_parts(x, "x", zeros=True, nd=True, workers=workers)
     small = read_thresholds(delta, "delta", parts)
-    if check_finite(small, workers).least_sign <= 0:
-        reject_cells(small, lambda rows: rows <= 0, "{:g}", "Every delta must be positive.")
     failure = (
-        "delta leaves nothing for the other parts of x in {}. It is in the units of x: pass a "
-        "smaller one."
+        "delta would take over half of the total of x in {}, and so outweigh what was observed. "
+        "It is in the units of x: pass a smaller one."
     )
     tables = [parts, small] if small.n_rows > 1 else [parts]
-    options = (simple,) if small.n_rows > 1 else (small.whole(), simple)
-    values = map_rows(simplex.replace_zeros, tables, options, parts.n_columns, workers, failure)
-    return label_rows(values, parts, parts.columns)
+    options = (*([] if small.n_rows > 1 else [small.whole()]), simple, _MOST_REPLACED)
+    try:
+        values = map_rows(simplex.replace_zeros, tables, options, parts.n_columns, workers, failure)
+    except ValueError as error:
+        fault = error
+    else:
+        return label_rows(values, parts, parts.columns)
+    check_thresholds(parts, small, "delta")  # the plainer reason, if it applies
+    raise fault
 
 
 def impute_counts(counts: Data, *, workers: int | None = None) -> Labelled:
@@ -119,8 +121,11 @@ def impute_counts(counts: Data, *, workers: int | None = None) -> Labelled:
     if n_observed.min() < table.n_rows:
         check_observed(table, n_observed)
         smallest = np.min(map_ranges(smallest_shares, table.n_rows, step, workers), axis=0)
-        impute = partial(_impute_count_rows, totals, smallest)
-        shares = map_rows(impute, [table], (), table.n_columns, workers)
+
+        def impute(start: int, stop: int) -> None:
+            _impute_count_rows(totals, smallest, table.rows(start, stop), shares[start:stop])
+
+        map_ranges(impute, table.n_rows, rows_per_task(4 * table.n_columns), workers)
     return label_rows(shares, table, table.columns)
 
 
@@ -130,5 +135,5 @@ def _impute_count_rows(totals: Floats, smallest: Floats, counts: Floats, out: Fl
     prior /= prior.sum(axis=1, keepdims=True)
     strength = np.exp(-np.log(prior).mean(axis=1, keepdims=True))
     imputed = prior * (strength / (size + strength))
-    imputed = np.where(imputed > smallest, SHARE_OF_SMALLEST * smallest, imputed)
-    simplex.replace_zeros(conform(counts / size), conform(imputed), False, out)
+    imputed = np.where(imputed > smallest, _SHARE_OF_SMALLEST * smallest, imputed)
+    simplex.replace_zeros(conform(counts / size), conform(imputed), False, 1.0, out)

@@ -1,5 +1,6 @@
 """Data as users hold it gives the clean answer, or an error that says why, from every function."""
 
+import io
 import tracemalloc
 from decimal import Decimal
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
@@ -47,6 +49,14 @@ CALLS = NEED_POSITIVE | {
     "tune_alpha_knn": lambda p: cb.tune_alpha_knn(X, p, folds=2).scores,
     "tune_alpha_kernel": lambda p: cb.tune_alpha_kernel(X, p, folds=2).scores,
     "kl_regression": lambda p: cb.kl_regression(X, p).coef,
+}
+WITH_ZEROS = {name: call for name, call in CALLS.items() if name not in NEED_POSITIVE} | {
+    "replace_zeros": lambda p: cb.replace_zeros(p, 0.5),
+    "impute_counts": cb.impute_counts,
+    **{
+        f"glm {coords}": lambda p, c=coords: cb.glm(p, COUNTS, family="poisson", coords=c).coef
+        for coords in ("raw", "nonzero")
+    },
 }
 ON_REAL_NUMBERS = {
     "clr_inv": cb.clr_inv,
@@ -91,6 +101,17 @@ FORMS = {
     "Arrow": lambda v: frame(v).convert_dtypes(dtype_backend="pyarrow"),
     "polars": lambda v: pl.from_pandas(frame(v).astype({"a": "int16"})),
     "Arrow table": lambda v: pa.table(frame(v)),
+    "record batch": lambda v: pa.RecordBatch.from_pandas(frame(v)),
+    "stored index": lambda v: pa.Table.from_pandas(frame(v), preserve_index=True),
+    "polars with a stored index": lambda v: pl.from_arrow(FORMS["stored index"](v)),
+    "Arrow dictionaries": lambda v: pa.table(
+        {name: pa.array(column).dictionary_encode() for name, column in frame(v).items()}
+    ),
+    "sparse columns": lambda v: frame(v).astype(pd.SparseDtype(float, 0)),
+    "dict of Series": lambda v: frame(v).to_dict("series"),
+    "list of Series": lambda v: [row[:: (-1) ** i] for i, row in frame(v).iterrows()],
+    "list of dicts": lambda v: frame(v).to_dict("records"),
+    "structured": lambda v: frame(v).to_records(index=False),
 }
 
 
@@ -111,10 +132,27 @@ def test_parts_in_any_form(name, any_height):
         assert_allclose(ours, expected, rtol=tolerance, atol=tolerance, err_msg=str(form))
 
 
+@pytest.mark.parametrize("name", WITH_ZEROS)
+def test_parts_with_zeros_in_any_form(name, any_height):
+    call, parts = WITH_ZEROS[name], PARTS * (np.arange(PARTS.size).reshape(PARTS.shape) % 7 > 0)
+    expected = np.asarray(call(parts.copy()))
+    for form, convert in FORMS.items():
+        assert_allclose(call(convert(parts)), expected, rtol=1e-11, atol=1e-11, err_msg=form)
+
+
 @pytest.mark.parametrize("name", ON_REAL_NUMBERS)
 def test_real_numbers_in_any_form(name, any_height):
     call = ON_REAL_NUMBERS[name]
     for form, convert in FORMS.items():
+        if form == "Arrow dictionaries":  # among covariates, those are factors
+            continue
+        if name == "ice" and form in (
+            "record batch",
+            "list of Series",
+            "list of dicts",
+            "structured",
+        ):
+            continue
         assert_allclose(np.asarray(call(convert(X))), call(X), rtol=1e-11, err_msg=form)
 
 
@@ -141,6 +179,15 @@ BAD = {
     "masked rows": (list(np.ma.masked_equal(spoiled(999), 999)), "missing value .* row 7"),
     "nullable": (frame(spoiled(np.nan)).convert_dtypes(), "missing value .* row 7, column 'c'"),
     "polars null": (pl.from_pandas(frame(spoiled(np.nan))), "missing value .* row 7, column 'c'"),
+    "dictionary null": (
+        FORMS["Arrow dictionaries"](spoiled(np.nan)),
+        "missing value .* row 7, column 'c'",
+    ),
+    "below a limit": (
+        frame(spoiled(999)).astype({"b": str, "c": str}).replace("999.0", "<0.5"),
+        "holds text.* row 7, column 'c': '<0.5'.*impute_below_limit",
+    ),
+    "lazy": (pl.from_pandas(frame(PARTS)).lazy(), "lazy frame.*collect"),
     "text": (frame(PARTS).assign(c="1.5"), "holds text.* column 'c'"),
     "polars text": (pl.from_pandas(frame(PARTS).assign(c="x")), "holds text.* column 'c'"),
     "dates": (frame(PARTS).assign(c=pd.Timestamp(0)), "holds a Timestamp.* column 'c'"),
@@ -203,12 +250,73 @@ def test_errors_use_the_callers_labels():
         cb.clr(spoiled(0).reshape(8, 5, 4))
 
 
-@pytest.mark.parametrize("convert", [frame, lambda v: pl.from_pandas(frame(v))])
-def test_new_frames_are_matched_by_name(convert):
-    x = convert(X)
-    assert_allclose(cb.alpha_knn(x, PARTS, x[["b", "a"]]), cb.alpha_knn(X, PARTS, X))
-    with pytest.raises(ValueError, match=r"x_new lacks the column\(s\) 'b'"):
-        cb.alpha_knn(x, PARTS, x[["a"]])
+def through_parquet(table):
+    return pq.read_table(io.BytesIO(table.to_parquet()))
+
+
+WITH_INDEX = {
+    "dict of Series": lambda f: f.to_dict("series"),
+    "dict of dicts": lambda f: f.to_dict(),
+    "list of Series": lambda f: [row for _, row in f.iterrows()],
+    "Parquet": through_parquet,
+    "record batch": pa.RecordBatch.from_pandas,
+}
+WITH_NAMES = WITH_INDEX | {
+    "pandas": lambda f: f,
+    "polars": pl.from_pandas,
+    "list of dicts": lambda f: f.to_dict("records"),
+    "named tuples": lambda f: list(f.itertuples(index=False)),
+    "structured": lambda f: f.to_records(index=False),
+    "structured rows": lambda f: list(f.to_records(index=False)),
+}
+
+
+@pytest.mark.parametrize("form", WITH_NAMES)
+def test_new_data_are_matched_by_name(form):
+    convert, x = WITH_NAMES[form], frame(X)
+    ours = cb.alpha_knn(convert(x), PARTS, convert(x[["b", "a"]].assign(note="unused")))
+    assert_allclose(ours, cb.alpha_knn(X, PARTS, X))
+    with pytest.raises(ValueError, match=r"x_new.* lacks the column\(s\) 'b'"):
+        cb.alpha_knn(x, PARTS, convert(x[["a"]]))
+    assert_allclose(cb.aitchison_distance(frame(PARTS), convert(frame(PARTS)[[*"dcab"]])), 0)
+
+
+@pytest.mark.parametrize("series", [pd.Series, pd.Index, lambda v, name: pl.Series(name, v)])
+def test_a_named_column_must_be_the_fitted_one(series):
+    with pytest.raises(ValueError, match=r"x_new lacks the column\(s\) 'a'"):
+        cb.alpha_knn(series(X[:, 0], name="a"), PARTS, series(X[:, 1], name="b"))
+
+
+@pytest.mark.parametrize("form", WITH_INDEX)
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.RangeIndex(100, 140),
+        pd.Index(np.arange(40) ** 2),
+        pd.Index([f"s{i}" for i in range(40)], name="site"),
+        pd.to_datetime(np.arange(40), unit="D"),
+        pd.MultiIndex.from_product([[*"uv"], range(20)]),
+    ],
+    ids=lambda index: type(index).__name__,
+)
+def test_an_index_inside_a_container_is_checked(form, index):
+    x, y = WITH_INDEX[form](frame(X).set_axis(index)), frame(PARTS).set_axis(index)
+    assert_allclose(cb.alpha_knn(x, y, X), cb.alpha_knn(X, PARTS, X))
+    assert isinstance(cb.clr_inv(x), np.ndarray)
+    with pytest.raises(ValueError, match="x and y have different indexes"):
+        cb.alpha_knn(x, y[::-1], X)
+
+
+def test_the_pieces_of_a_container_must_agree():
+    a, b = frame(X)["a"] + 1, frame(X)["b"] + 1
+    for x, message in [
+        ({"a": a, "b": b[::-1]}, r"x\['a'\] and x\['b'\] have different indexes"),
+        ({"a": a, "b": b[1:]}, "columns of different lengths"),
+        ({"a": a, "b": X}, r"x\['b'\] is not one column"),
+        ([{"a": 1, "b": 2}, {"a": 1, "b": 2, "c": 3}], r"x\[0\] lacks the column\(s\) 'c'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            cb.closure(x)
 
 
 def test_a_frames_row_is_one_query():

@@ -127,8 +127,11 @@ def test_censored_gemas_is_recovered(data):
     ("call", "message"),
     [
         (lambda x: cb.replace_zeros(x, 0), "delta must be a finite positive"),
-        (lambda x: cb.replace_zeros(x, [1, -1, 1]), "column 'b'. Every delta must be positive"),
-        (lambda x: cb.replace_zeros(x, 4), "leaves nothing .* row 1"),
+        (lambda x: cb.replace_zeros(x, [1, -1, 1]), "'b', but delta is -1.* must be positive"),
+        (lambda x: cb.replace_zeros(x, 2.01), "over half .* row 1"),
+        (lambda x: cb.replace_zeros(x, 4.01, method="simple"), "over half .* row 1"),
+        (lambda x: cb.replace_zeros(x, [1, np.inf, 1]), "row 1, column 'b', but delta is inf"),
+        (lambda x: cb.replace_zeros(x, x * np.nan), "row 0, column 'c', but delta is nan"),
         (lambda x: cb.replace_zeros(x, [1, 1]), "delta has 2 column"),
         (lambda x: cb.replace_zeros(x, np.ones((2, 3))), "x has 3 rows but delta has 2"),
         (lambda x: cb.impute_counts(x / 2), r"fractional count \(4.5\) at row 0, column 'a'"),
@@ -142,3 +145,27 @@ def test_censored_gemas_is_recovered(data):
 def test_errors(call, message):
     with pytest.raises(ValueError, match=message):
         call(pd.DataFrame({"a": [9, 8, 7], "b": [4, 0, 4], "c": [0, 0, 2]}))
+
+
+@pytest.mark.parametrize(("method", "delta"), [("multiplicative", 2), ("simple", 4)])
+def test_replacements_may_take_half_of_a_row(method, delta):
+    assert_allclose(cb.replace_zeros([8, 0, 0], delta, method=method), [4, 2, 2])
+
+
+@pytest.mark.parametrize("none", [0, np.nan, -1, np.inf])
+@pytest.mark.parametrize("call", [cb.replace_zeros, cb.impute_below_limit])
+def test_a_threshold_is_read_only_at_zeros(call, none):
+    x = pd.DataFrame([[5, 0, 5], [4, 2, 4], [3, 1, 6]], columns=[*"abc"])
+    per_part = [none, 0.5, none]
+    for thresholds in (per_part, pd.Series(per_part), np.where(x == 0, 0.5, none)):
+        assert_array_equal(call(x, thresholds), call(x, 0.5))
+
+
+def test_limits_in_another_unit_are_refused():
+    percent = pd.DataFrame({"Si": [30, 28, 31, 25], "Ni": [0, 0.002, 0.004, 0], "Cd": 1e-5})
+    for in_ppm in (10, [0, 10, 0], np.where(percent == 0, [[10], [0], [0], [12]], np.nan)):
+        with pytest.raises(ValueError, match="at least 10 for column 'Ni'.*0.004.*units of x"):
+            cb.impute_below_limit(percent, in_ppm)
+    # One laboratory's limit may exceed all that another saw, and Cd has no zero to impute.
+    limits = np.array([[0.01], [0.001], [0.001], [0.001]]) * np.ones(3)
+    assert (cb.impute_below_limit(percent, limits) > 0).all(axis=None)
