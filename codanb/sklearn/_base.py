@@ -11,29 +11,57 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._runtime.typing import Data, Floats
 from .._tables import Table, read_table
+from .._tables.containers import take_apart
+from .._tables.table import outline
 
 
 class Estimator(BaseEstimator):
     """Input passes through codanb's gate, so frames are matched by name and errors name a cell."""
 
+    _takes_factors = False  # whether X may have text and categorical columns
+
     @contextmanager
-    def _reading(self, X: Data, *, fitting: bool = False) -> Iterator[Table]:
+    def _reading(self, X: Data, *, fitting: bool = False) -> Iterator[Any]:
+        """Yield X with the fit's columns, in a form that any codanb function takes as data.
+
+        That is a `Table`, or with `_takes_factors` the `Contents`, whose columns keep their types.
+        A fit that fails within the block leaves the estimator unfitted.
+        """
         if not fitting:
             check_is_fitted(self)
         try:
-            table = read_table(X, "X", columns=None if fitting else self._columns)
-            if len(table.shape) != 2:
-                raise ValueError("X is 1-d, but an estimator takes a table.")
-            if not fitting and table.n_columns != self.n_features_in_:
-                raise ValueError(
-                    f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input. Pass the columns that fit was given."
-                )
-            yield table
-        except ValueError as error:
-            raise self._with_standard_wording(error, X) from None
-        if fitting:
-            self._remember_columns(table)
+            data, table = self._open(X, fitting)
+            yield data
+            if fitting:
+                self._remember_columns(table)
+        except BaseException as error:
+            if fitting:
+                self._forget_fit()
+            if isinstance(error, ValueError):
+                raise self._with_standard_wording(error, X) from None
+            raise
+
+    def _open(self, X: Data, fitting: bool) -> tuple[Any, Table]:
+        """The data, and a table with their shape and labels."""
+        wanted = None if fitting else self._columns
+        data: Any
+        if self._takes_factors:
+            data = take_apart(X, "X", "row", wanted)
+            table = outline(data, "X", "row")
+        else:
+            data = table = read_table(X, "X", columns=wanted)
+        if len(table.shape) != 2:
+            raise ValueError("X is 1-d, but an estimator takes a table.")
+        if not fitting and table.n_columns != self.n_features_in_:
+            raise ValueError(
+                f"X has {table.n_columns} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns that fit was given."
+            )
+        return data, table
+
+    def _forget_fit(self) -> None:
+        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
+            delattr(self, name)
 
     def _remember_columns(self, table: Table) -> None:
         self._columns: Any = table.names
@@ -50,6 +78,8 @@ class Estimator(BaseEstimator):
         try:
             check_array(X, ensure_non_negative=parts, ensure_min_features=1 + parts, estimator=self)
         except (TypeError, ValueError) as standard:
+            if self._takes_factors and "could not convert string" in str(standard):
+                return error
             kind = TypeError if "argument must be" in str(standard) else ValueError
             return kind(f"{error}\nIn scikit-learn's words: {standard}")
         return error

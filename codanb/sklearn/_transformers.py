@@ -1,5 +1,6 @@
 """Transformers of compositions."""
 
+from inspect import signature
 from typing import Any, Self
 
 import numpy as np
@@ -8,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 import codanb
 
-from .._reduction.epca.fit import MAX_ITER, TOL
 from .._runtime.typing import Data, Floats
-from .._tables import Table, check_parts, find_part, read_choice, read_table
+from .._tables import Table, check_parts, find_part, read_choice, read_table, read_thresholds
 from .._tables.labels import numbered
-from .._zeros.replacement import SHARE_OF_SMALLEST, read_thresholds
 from ._base import Estimator, writable
 
 _MOST_INVENTED = 0.01  # of a row's total
+_SHARE_OF_SMALLEST = 0.65
+_EPCA_OPTIONS = signature(codanb.epca).parameters
 
 
 class _Transformer(TransformerMixin, Estimator):
@@ -155,7 +156,7 @@ class ZeroReplacer(_Transformer):
             values = table.whole()
             least = values.min(where=values > 0, initial=np.inf)
             cap = _MOST_INVENTED * values.sum(axis=1).min() / table.n_columns
-            self.delta_ = np.full(table.n_columns, min(SHARE_OF_SMALLEST * least, cap))
+            self.delta_ = np.full(table.n_columns, min(_SHARE_OF_SMALLEST * least, cap))
             return
         given = read_thresholds(self.delta, "delta", table)
         if given.n_rows > 1:
@@ -235,8 +236,8 @@ class EPCA(_Reducer):
         n_components: int | float = 0.95,
         *,
         center: bool = True,
-        max_iter: int = MAX_ITER,
-        tol: float = TOL,
+        max_iter: int = _EPCA_OPTIONS["max_iter"].default,
+        tol: float = _EPCA_OPTIONS["tol"].default,
         workers: int | None = None,
         progress: bool = True,
     ) -> None:

@@ -3,17 +3,22 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone, is_regressor
 from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError, UnsetMetadataPassedError
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score
+from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks
+from sklearn.utils.validation import check_is_fitted
 
 import codanb as cb
 from codanb import sklearn as adapters
+from codanb._tables import read_covariates
+from codanb.sklearn._regressors import ResponseRegressor
 
 TRANSFORMERS = [
     *(adapters.LogRatio(kind) for kind in ("ilr", "clr", "alr", "alpha")),
@@ -165,3 +170,79 @@ def test_a_pipelines_fresh_index_is_no_mismatch(output, frames):
 def test_the_default_replacement_is_small_in_every_row():
     x = np.array([[0.9, 0.1, 0], [0.8, 0.2, 0], [0, 0, 1]])
     assert_allclose(adapters.ZeroReplacer().fit_transform(x), x, atol=0.01)
+
+
+@pytest.mark.parametrize("estimator", TRANSFORMERS + REGRESSORS, ids=repr)
+@pytest.mark.parametrize("fitted_before", [False, True])
+def test_a_failed_fit_leaves_no_fit(estimator, fitted_before, frames):
+    x, y = frames
+    good, bad = ((x, y), (x, -y)) if is_regressor(estimator) else ((y,), (-y,))
+    estimator = clone(estimator).fit(*good) if fitted_before else clone(estimator)
+    if isinstance(estimator, adapters.ZeroReplacer):
+        estimator.set_params(delta=0.01)  # which is stored before the parts are checked
+    with pytest.raises(ValueError, match="negative"):
+        estimator.fit(*bad)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(estimator)
+    check_is_fitted(estimator.fit(*good))
+
+
+@pytest.mark.parametrize("scorer", [adapters.kl_scorer, adapters.js_scorer])
+def test_scorers_check_their_rows(scorer, frames):
+    x, y = frames
+    weights = pd.Series(np.arange(80.0), x.index)
+    for model in (adapters.KLRegressor(), make_pipeline(StandardScaler(), adapters.KLRegressor())):
+        model.fit(x, y)
+        for arguments, message in [
+            ((x, y[::-1]), "X and y have different indexes"),
+            ((x, y, weights[::-1]), "X and sample_weight have different indexes"),
+            ((x, y[:1]), "80 rows but y has 1"),
+            ((x, y, -weights), "negative weight"),
+            ((x, y, 0 * weights), "zero in every row"),
+        ]:
+            with pytest.raises(ValueError, match=message):
+                scorer(model, *arguments)
+    with pytest.raises(ValueError, match="different indexes"):
+        scorer(adapters.KLRegressor().fit(x, y), x.to_dict("series"), y[::-1])
+
+
+@pytest.mark.parametrize("kind", ["kl", "js"])
+def test_scorers_take_routed_weights(kind, frames, rng):
+    x, y = frames
+    shared, weights = getattr(adapters, f"{kind}_scorer"), rng.random(80)
+    losses = getattr(cb, f"{kind}_divergence")(y[60:], cb.alpha_knn(x[:60], y[:60], x[60:]))
+    options = {"cv": [(np.arange(60), np.arange(60, 80))], "params": {"sample_weight": weights}}
+    with sklearn.config_context(enable_metadata_routing=True):
+        scoring = {
+            "weighted": pickle.loads(pickle.dumps(shared.set_score_request(sample_weight=True))),
+            "plain": shared.set_score_request(sample_weight=False),
+        }
+        scores = cross_validate(adapters.AlphaKNNRegressor(), x, y, scoring=scoring, **options)
+        with pytest.raises(UnsetMetadataPassedError):
+            cross_validate(adapters.AlphaKNNRegressor(), x, y, scoring=shared, **options)
+    assert_allclose(scores["test_weighted"], -np.average(losses, weights=weights[60:]))
+    assert_allclose(scores["test_plain"], -losses.mean())
+
+
+class LevelMeans(ResponseRegressor):
+    _takes_factors = True
+
+    def _learn(self, x, y):
+        covariates = read_covariates(x, "x")
+        self.encoding_ = covariates.encoding
+        self.means_ = pd.DataFrame(y.values).groupby(covariates.codes[0]).mean().to_numpy()
+
+    def _predict(self, x):
+        return self.means_[read_covariates(x, "x", self.encoding_).codes[0]]
+
+
+def test_a_regressor_may_take_factors(frames):
+    x, y = frames
+    x = x.assign(kind=["p", "q"] * 40)
+    model, expected = LevelMeans().fit(x, y), y.groupby(x.kind).transform("mean")
+    assert list(model.feature_names_in_) == ["u", "v", "kind"]
+    for new in (x[["kind", "v", "u"]], x.to_numpy()):
+        assert_allclose(model.predict(new), expected)
+    assert model.score(x, y) == pytest.approx(-cb.kl_divergence(y, expected).mean())
+    with pytest.raises(ValueError, match="unseen category 'r'"):
+        model.predict(x.assign(kind="r"))
