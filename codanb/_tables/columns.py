@@ -82,7 +82,9 @@ def from_arrow(column: Any, ordered: bool = False) -> Column:
     position: dict[Hashable, int] = {}
     codes = [np.empty(0, np.int64)]
     for chunk in column.chunks:
-        levels = chunk.dictionary.to_pylist()
+        values = chunk.dictionary
+        is_pandas_type = isinstance(values.type, pa.ExtensionType)  # such as the intervals of `cut`
+        levels = values.to_pandas().tolist() if is_pandas_type else values.to_pylist()
         merged = [
             -1 if v is None or v != v else position.setdefault(v, len(position)) for v in levels
         ]
@@ -116,6 +118,8 @@ def factorize(column: Column) -> Coded:
         return column
     import pandas as pd
 
+    if column.dtype.kind == "T":  # pandas takes neither these nor foreign byte orders
+        column = column.astype(object)
     codes, levels = pd.factorize(column.astype(column.dtype.newbyteorder("="), copy=False))
     is_time = levels.dtype.kind in "mM"  # NumPy's `tolist` gives nanoseconds as integers
     return Coded(codes, (pd.Index(levels) if is_time else levels).tolist())

@@ -139,6 +139,8 @@ def _from_numpy(x: NDArray[Any], name: str, vector: str, wanted: Wanted) -> Cont
     if is_instance(x, "numpy.ma", "MaskedArray") and np.ma.is_masked(x):
         null: Any = np.nan if x.dtype.kind in NUMERIC_KINDS else None
         return Contents(np.where(np.ma.getmask(x), null, np.ma.getdata(x)))
+    if is_instance(x, "formulaic", "ModelMatrix") and (spec := getattr(x, "model_spec", None)):
+        return take_apart(Contents(np.asarray(x), list(spec.column_names)), name, vector, wanted)
     return Contents(np.asarray(x))
 
 

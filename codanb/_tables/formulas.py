@@ -85,13 +85,18 @@ def _equal(one: Any, other: Any) -> bool:
 
 
 def evaluate(spec: Any, data: Data, name: str, wanted: Wanted) -> Contents:
-    """New data through a fit's spec. An array, or a frame of the design's columns, needs none."""
+    """New data through a fit's spec. A frame of the design's own columns needs none."""
     variables = sorted(map(str, spec.required_variables))
     # Only the names that are wanted tell a Series that is a row from one that is a column.
     contents = take_apart(
         data, name, wanted=variables if is_instance(data, "pandas", "Series") else None
     )
     present = set(() if contents.names is None else contents.names)
+    if not present and set(wanted or ()) != set(variables):
+        raise ValueError(
+            f"{name} has no column names, so it could hold the formula's variables or its terms. "
+            f"Pass a frame with the column(s) {', '.join(map(repr, variables))}."
+        )
     if not present or (not present.issuperset(variables) and present.issuperset(wanted or ())):
         return take_apart(data, name, "column", wanted)
     find_columns(contents.names, variables, name)

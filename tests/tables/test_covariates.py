@@ -142,6 +142,12 @@ def test_text_that_is_no_factor(form, cells, message):
         read_covariates(TEXT[form](cells), "x")
 
 
+def test_levels_of_rarer_types():
+    bins = pd.cut(FRAME.age, [0, 3, 10]).to_frame()
+    assert read_covariates(pa.table(bins), "x").encoding == read_covariates(bins, "x").encoding
+    assert read_covariates(np.array(["v", "u"], "T"), "x").encoding.terms == ["x1[v]"]
+
+
 def test_a_few_numbered_levels_are_a_factor():
     assert read_covariates(["2014", "2013"] * 3, "x").encoding.terms == ["x1[2014]"]
 
@@ -164,7 +170,7 @@ def test_a_model_matrix(output):
     assert_allclose(read.numeric.whole(), expected)
 
     new, expected = FRAME.iloc[4:], expected.iloc[4:]
-    encoded = [matrix.model_spec.get_model_matrix(new), expected, expected.to_numpy()]
+    encoded = [matrix.model_spec.get_model_matrix(new), expected]
     for data in [convert(new) for convert in TABLES.values()] + encoded:
         assert_allclose(read_covariates(data, "x_new", encoding).numeric.whole(), expected)
     assert read_covariates(new, "x_new", encoding).index.equals(new.index)
@@ -182,6 +188,7 @@ def test_new_data_that_a_formula_would_distort(source):
         (FRAME.assign(kind=FRAME.kind.drop(1)), "missing value at row 1, column 'kind'"),
         (FRAME.assign(age=FRAME.age.drop(2)), "missing value at row 2, column 'age'"),
         (FRAME.assign(age="old"), "does not pass through the fit's formula"),
+        (FRAME.to_numpy(), "no column names.*'age', 'crew', 'kind'"),
         (FRAME[["age", "kind"]], "lacks the column.*'crew'"),
         (formulaic.model_matrix(formula, FRAME.replace("mill", "dock")), "encodes kind"),
         (formulaic.model_matrix(formula, FRAME.assign(age=FRAME.age + 1)), "encodes center"),

@@ -4,6 +4,7 @@ import io
 import tracemalloc
 from decimal import Decimal
 
+import formulaic
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -317,6 +318,16 @@ def test_the_pieces_of_a_container_must_agree():
     ]:
         with pytest.raises(ValueError, match=message):
             cb.closure(x)
+
+
+def test_labelled_arrays_are_matched_by_name():
+    x, expected = frame(X), cb.alpha_knn(X, PARTS, X)
+    matrix = formulaic.model_matrix("b + a", x, output="numpy")
+    assert_allclose(cb.alpha_knn(x, PARTS, matrix), expected)
+    xarray = pytest.importorskip("xarray")
+    assert_allclose(cb.alpha_knn(x, PARTS, xarray.DataArray(x[["b", "a"]])), expected)
+    with pytest.raises(ValueError, match="different indexes"):
+        cb.alpha_knn(xarray.DataArray(x[::-1]), frame(PARTS), X)
 
 
 def test_a_frames_row_is_one_query():
