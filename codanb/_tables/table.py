@@ -12,6 +12,7 @@ from .cells import to_numbers
 from .columns import NUMERIC_KINDS
 from .containers import Contents, take_apart
 from .names import check_same_index, quote
+from .options import check_fits_in_memory
 from .scattered import Columns, Scattered, side_by_side
 
 _NO_FIELDS = np.dtype([])
@@ -67,6 +68,7 @@ class Table:
     def values(self) -> NDArray[Any]:
         """All cells as one array, which copies a frame whose columns lie apart."""
         if isinstance(self.source, Scattered):
+            self._check_room_for_copy()
             self.source = self.source[:]
         return self.source
 
@@ -102,7 +104,14 @@ class Table:
         return conform(self.source[positions])
 
     def whole(self) -> Floats:
-        return conform(self.values)
+        values = self.values
+        if not (values.flags.c_contiguous and values.dtype == np.float64):
+            self._check_room_for_copy()
+        return conform(values)
+
+    def _check_room_for_copy(self) -> None:
+        remedy = "Pass fewer rows, or a C-order float64 array, which needs no copy."
+        check_fits_in_memory(self.source.shape, f"A copy of {self.name}", remedy)
 
     def subset(self, positions: Ints) -> "Table":
         """A copy of some rows, without row labels."""

@@ -8,7 +8,7 @@ import pytest
 
 import codanb as cb
 from codanb._runtime import memory
-from codanb._tables import check_fits_in_memory, options
+from codanb._tables import check_fits_in_memory, options, read_table
 
 GB = 10**9
 SCRATCH = 5_000_000  # one task's rows
@@ -53,6 +53,8 @@ HOLED = TALL * (TALL > 20) + np.eye(10, dtype=np.int8)[0]
 WIDE = _rng.random((3, 1200))
 SIGNS = np.tri(1199, 1200, dtype=np.int8) - np.eye(1199, 1200, 1, np.int8)
 CALLS = {
+    "a whole array": lambda: read_table(TALL, "x").whole(),
+    "a whole frame": lambda: read_table(dict(enumerate(TALL.T)), "x").values,
     "clr": lambda: cb.clr(TALL, workers=1),
     "ilr_inv": lambda: cb.ilr_inv(TALL, workers=1),
     "closure": lambda: cb.closure(TALL, workers=1),
