@@ -17,8 +17,9 @@ from ._glm.count_measures import count_chi_square, count_frequencies, mean_error
 from ._glm.fit import glm
 from ._glm.result import GLMResult
 from ._ice import ICEResult, ice
-from ._local.alpha_kernel import alpha_kernel
-from ._local.alpha_knn import alpha_knn
+from ._local.alpha_kernel import KernelFit, alpha_kernel, fit_alpha_kernel
+from ._local.alpha_knn import KNNFit, alpha_knn, fit_alpha_knn
+from ._local.model import LocalFit
 from ._local.tuning import KernelTuning, KNNTuning, TuningResult, tune_alpha_kernel, tune_alpha_knn
 from ._reduction.epca.fit import epca
 from ._reduction.pca import pca
@@ -34,9 +35,12 @@ __all__ = [
     "ConvergenceWarning",
     "GLMResult",
     "ICEResult",
+    "KNNFit",
     "KNNTuning",
+    "KernelFit",
     "KernelTuning",
     "LinearResponseResult",
+    "LocalFit",
     "Reduction",
     "TuningResult",
     "aitchison_distance",
@@ -53,6 +57,8 @@ __all__ = [
     "count_chi_square",
     "count_frequencies",
     "epca",
+    "fit_alpha_kernel",
+    "fit_alpha_knn",
     "frechet_mean",
     "glm",
     "helmert_basis",

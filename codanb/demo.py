@@ -1,9 +1,11 @@
 """Run the main study of each paper: python -m codanb.demo [MINES_CSV]."""
 
 import argparse
+import csv
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,15 +17,19 @@ from codanb.datasets import MINE_PARTS, make_mines, make_polynomial
 
 COLUMNS = ["YEAR", "TYPE_OF_MINE", "AVG_EMP_TOTAL", *MINE_PARTS, "NUM_INJURIES"]
 N_COMPONENTS = 5
+WARM_UP_ROWS = 20_000  # enough for the kernels that large data use
 ROUNDED_ZERO = 1e-6  # one hour in a million, as in the paper
 
 
 def read_mines(path: str) -> pd.DataFrame:
-    mines = pd.read_csv(path, skipinitialspace=True).rename(columns=str.strip).dropna(how="all")
+    mines = pd.read_csv(
+        path, sep=None, engine="python", skipinitialspace=True, encoding="utf-8-sig"
+    )
+    mines = mines.rename(columns=lambda name: name.strip().upper()).dropna(how="all")
     if missing := [column for column in COLUMNS if column not in mines]:
         raise ValueError(
             f"it lacks the column(s) {', '.join(missing)}. The first line must name them, "
-            f"spelled so and separated by commas; it was read as {list(mines)!r:.200}."
+            f"separated by commas, semicolons or tabs; it was read as {list(mines)!r:.200}."
         )
     years = pd.to_numeric(mines["YEAR"], errors="coerce")
     if years.isna().any():
@@ -81,12 +87,19 @@ def show(table: pd.DataFrame) -> str:
     return table.to_string(formatters={c: f"{{:.{digits[c[:3]]}f}}".format for c in table})
 
 
-def time_grid(n_rows: int) -> tuple[tuple[int, ...], float]:
+def time_grids(n_rows: int) -> Iterator[str]:
     x, y = make_polynomial(n_rows, 10)
     x_new = np.random.default_rng(1).standard_normal(1000)
-    start = time.perf_counter()
-    grid = cb.alpha_knn(x, y, x_new, alpha=np.arange(11) / 10, k=range(2, 101))
-    return grid.shape, time.perf_counter() - start
+    for name, size, method in (
+        ("alpha-kNN", "k", partial(cb.alpha_knn, k=range(2, 101))),
+        ("alpha-kernel", "h", partial(cb.alpha_kernel, h=np.geomspace(0.05, 1, 10))),
+    ):
+        start = time.perf_counter()
+        n_alphas, n_sizes, n_queries, n_parts = method(x, y, x_new, alpha=np.arange(11) / 10).shape
+        yield (
+            f"{name}: {n_alphas} alphas x {n_sizes} {size} x {n_queries:,} queries x {n_parts} "
+            f"parts in {time.perf_counter() - start:.3f} seconds"
+        )
 
 
 class _CompileNotice(event.Listener):
@@ -105,7 +118,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m codanb.demo", description=__doc__)
     parser.add_argument("mines_csv", nargs="?", metavar="MINES_CSV", help="default: simulated data")
     parser.add_argument(
-        "--rows", type=int, default=10**7, help="for the alpha-kNN grid (10,000,000)"
+        "--rows", type=int, default=10**7, help="for the local regressions (10,000,000)"
     )
     options = parser.parse_args(arguments)
     if options.rows < 100:
@@ -117,9 +130,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 make_mines(50_000) if options.mines_csv is None else read_mines(options.mines_csv)
             )
             compare_models(make_mines(5000))  # so that no time below includes compilation
-            time_grid(100)
+            list(time_grids(min(options.rows, WARM_UP_ROWS)))
             table = compare_models(mines)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, csv.Error) as error:
             sys.exit(f"Cannot use {options.mines_csv}: {error}")
         source = options.mines_csv or "simulated data (pass MINES_CSV for the real data)"
         print(
@@ -128,12 +141,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"In sample: before {mines['YEAR'].max():g}. Out of sample: that year.\n")
         print(show(table.drop(columns="log-likelihood out")), flush=True)
 
-        print("\nTsagris, Stewart and Alenazi: the alpha-kNN grid")
-        print(f"{options.rows:,} simulated rows, alpha = 0, 0.1, ..., 1, k = 2 to 100", flush=True)
-        shape, seconds = time_grid(options.rows)
-        print(
-            "{} alphas x {} k x {:,} queries x {} parts in".format(*shape), f"{seconds:.3f} seconds"
-        )
+        print("\nTsagris, Stewart and Alenazi: grids of local regressions")
+        print(f"{options.rows:,} simulated rows; alpha = 0 to 1, k = 2 to 100, h = 0.05 to 1")
+        for line in time_grids(options.rows):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from .._kernels import frechet, weights
-from .._kernels.frechet import EXCESS, LOGARITHM, POWER, STEPPED, STORE, Powers, Sink
+from .._kernels.frechet import EXCESS, LOGARITHM, POWER, STEPPED
 from .._runtime.blas import serial_blas
 from .._runtime.parallel import even_ranges, run
-from .._runtime.typing import Data, Floats, Labelled
+from .._runtime.typing import Data, Floats, Ints, Labelled
 from .._tables import (
     Table,
     check_fits_in_memory,
@@ -36,8 +38,47 @@ _CELLS_PER_BLOCK = 1 << 18
 _PRODUCTS_PER_TASK = 1 << 30
 _COST_OF_EXP = 64  # in multiplications of a matrix product
 
-# A range of rows, as their parts and their (queries, rows) excess: weight = exp(-rate * excess).
-Block = Callable[[int, int], tuple[Floats, Floats]]
+# A range of rows, as their terms, their (queries, rows) excess, and how many of the first rates
+# leave them no weight. A weight is exp(-rate * excess).
+Block = Callable[[int, int], tuple[Floats, Floats, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Powers:
+    """How rows become terms: a row of all parts for each alpha, and last the weight."""
+
+    alphas: Floats  # never exactly 0
+    forms: Ints
+    step: float  # from the previous alpha to one of the STEPPED form
+    closed: bool  # whether each row's powers are closed before they are summed
+    in_logs: Any  # a mask of the terms that are held as logs, or None if there are none
+    nothing: Floats  # the sum of no rows
+    log_range: float  # no positive share is below exp(-log_range)
+    has_zeros: bool
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.nothing)
+
+    def write_terms(self, rows: Floats, places: Ints, table: Floats) -> None:
+        frechet.make_terms(rows, self.alphas, self.forms, self.step, places, table)
+        if self.closed:
+            frechet.close_terms(self.forms, places, table)
+
+    def terms(self, rows: Floats) -> Floats:
+        table = np.empty((len(rows), len(self.nothing)))
+        self.write_terms(rows, np.arange(len(rows)), table)
+        return table
+
+    def empty_sums(self, *shape: int) -> Floats:
+        sums = np.zeros((*shape, len(self.nothing)))
+        return sums if self.in_logs is None else sums + self.nothing
+
+    def add(self, total: Floats, sums: Floats) -> None:
+        if self.in_logs is None:
+            total += sums
+        else:
+            total[...] = np.where(self.in_logs, np.logaddexp(total, sums), total + sums)
 
 
 def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> Powers:
@@ -60,7 +101,14 @@ def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> 
 
     forms = [form(abs(alpha)) for alpha in safe]
     step = _mark_steps(safe, forms)
-    return Powers(np.array(safe), np.array(forms), step, read_flag(closed, "close_powers"))
+    in_logs, nothing = None, np.zeros(len(forms) * y.n_columns + 1)
+    if LOGARITHM in forms:
+        in_logs = np.append(np.repeat(np.equal(forms, LOGARITHM), y.n_columns), False)
+        nothing[in_logs] = -np.inf
+    closed = read_flag(closed, "close_powers")
+    return Powers(
+        np.array(safe), np.array(forms), step, closed, in_logs, nothing, log_range, extent.has_zeros
+    )
 
 
 def _mark_steps(alphas: list[float], forms: list[int]) -> float:
@@ -83,80 +131,53 @@ def _mark_steps(alphas: list[float], forms: list[int]) -> float:
     return step if STEPPED in forms else 0.0
 
 
-def storing(out: Floats, first: int) -> Sink:
-    return Sink(STORE, out, first, np.empty((0, 0, 0)))
-
-
 def _rows_per_block(n_weights: int, n_terms: int) -> int:
     """Few enough for the cache, but enough that a product outweighs adding it to the others."""
     fewest = min(768, 8 * _CELLS_PER_BLOCK // n_terms) if min(n_weights, n_terms) > 256 else 0
     return max(64, fewest, min(2048, _CELLS_PER_BLOCK // max(n_weights, n_terms)))
 
 
-def rows_per_range(n_weights: int, n_parts: int, powers: Powers) -> int:
-    """How many rows `weighted_means` gives one thread at a time."""
-    n_exps = 1 + n_parts * np.count_nonzero(powers.forms == LOGARITHM)
-    n_terms = len(powers.alphas) * n_parts
-    cost = (n_terms + _COST_OF_EXP * n_exps) * (n_weights + _COST_OF_EXP)
-    return max(_rows_per_block(n_weights, n_terms), _PRODUCTS_PER_TASK // int(cost))
+def rows_per_range(n_weights: int, powers: Powers) -> int:
+    """How many rows `weighted_sums` gives one thread at a time."""
+    n_exps = 1 if powers.in_logs is None else 1 + np.count_nonzero(powers.in_logs)
+    cost = (powers.n_terms + _COST_OF_EXP * n_exps) * (n_weights + _COST_OF_EXP)
+    return max(_rows_per_block(n_weights, powers.n_terms), _PRODUCTS_PER_TASK // int(cost))
 
 
-def weighted_means(
-    block: Block,
-    shape: tuple[int, int, int],
-    rates: Floats,
-    powers: Powers,
-    sink: Sink,
-    workers: int | None,
-) -> None:
-    """Hand `sink` a mean for every alpha, rate and query. `shape` is (queries, rows, parts).
+def weighted_sums(
+    block: Block, shape: tuple[int, int], rates: Floats, powers: Powers, workers: int | None
+) -> Floats:
+    """(rates, queries, terms), where `shape` is (queries, rows).
 
-    Each query needs a row of excess 0. One matrix product for each block serves the whole grid.
+    One matrix product for each block serves the whole grid.
     """
-    n_queries, n_rows, n_parts = shape
-    n_alphas, n_weights = len(powers.alphas), len(rates) * n_queries
-    n_terms = n_alphas * n_parts
-    as_logs = np.flatnonzero(powers.forms == LOGARITHM)
-    block_rows = _rows_per_block(n_weights, n_terms)
+    n_queries, n_rows = shape
+    n_weights = len(rates) * n_queries
+    block_rows = _rows_per_block(n_weights, powers.n_terms)
 
-    def by_alpha(sums: Floats) -> Floats:
-        return sums[:-1].reshape(n_alphas, n_parts, len(rates), n_queries)
-
-    def merge(total: list[Floats], sums: Floats) -> None:
-        if not total:
-            return total.append(sums)
-        logs = [np.logaddexp(by_alpha(total[0])[a], by_alpha(sums)[a]) for a in as_logs]
-        total[0] += sums
-        for a, merged in zip(as_logs, logs, strict=True):
-            by_alpha(total[0])[a] = merged
-
-    def block_sums(start: int, stop: int) -> Floats:
-        rows, excess = block(start, stop)
-        terms, decayed = np.empty((n_terms + 1, len(rows))), np.empty((len(rates), excess.size))
-        stacked = terms[:-1].reshape(n_alphas, n_parts, -1)
-        frechet.all_terms(rows, powers, stacked)
-        terms[-1] = 1.0  # gives the weights' total
-        weights.decay(excess.reshape(-1), rates, decayed)
-        with np.errstate(invalid="ignore"):  # the rows of logs are overwritten below
-            sums = terms @ decayed.reshape(n_weights, -1).T
-        for a in as_logs:
-            weights.log_product(stacked[a], excess, rates, by_alpha(sums)[a])
-        return sums
+    def add_block(total: Floats, start: int, stop: int) -> None:
+        terms, excess, skipped = block(start, stop)
+        decayed = np.empty((len(rates) - skipped, excess.size))
+        weights.decay(excess.reshape(-1), rates[skipped:], decayed)
+        with np.errstate(invalid="ignore"):  # the columns of logs are overwritten below
+            sums = (decayed.reshape(-1, len(terms)) @ terms).reshape(len(decayed), n_queries, -1)
+        if powers.in_logs is not None:
+            logs = terms.T[powers.in_logs].copy()
+            log_sums = np.empty((len(logs), len(decayed), n_queries))
+            weights.log_product(logs, excess, rates[skipped:], log_sums)
+            sums[:, :, powers.in_logs] = log_sums.transpose(1, 2, 0)
+        powers.add(total[skipped:], sums)
 
     def range_sums(span: tuple[int, int]) -> Floats:
-        total: list[Floats] = []
+        total = powers.empty_sums(len(rates), n_queries)
         for start, stop in even_ranges(span[1] - span[0], block_rows):
-            merge(total, block_sums(span[0] + start, span[0] + stop))
-        return total[0]
+            add_block(total, span[0] + start, span[0] + stop)
+        return total
 
-    task_rows = rows_per_range(n_weights, n_parts, powers)
-    total: list[Floats] = []
-    run(range_sums, even_ranges(n_rows, task_rows), workers, lambda sums: merge(total, sums))
-    sums, weight = by_alpha(total[0]), total[0][-1].reshape(len(rates), n_queries)
-    # Logs need no division: closure removes a common factor.
-    divisors = np.where((powers.forms == LOGARITHM)[:, None, None, None], 1.0, weight[:, None])
-    means = np.divide(sums.transpose(0, 2, 1, 3), divisors, order="C")
-    frechet.emit_all(means, np.ones(len(rates)), powers, sink)
+    total = powers.empty_sums(len(rates), n_queries)
+    spans = even_ranges(n_rows, rows_per_range(n_weights, powers)) if n_rows else []
+    run(range_sums, spans, workers, lambda sums: powers.add(total, sums))
+    return total
 
 
 def frechet_mean(
@@ -197,15 +218,14 @@ def frechet_mean(
     powers = read_powers(parts, alphas, close_powers, workers)
     excess = None if weights is None else _weights_as_excess(weights, parts)
 
-    def block(start: int, stop: int) -> tuple[Floats, Floats]:
+    def block(start: int, stop: int) -> tuple[Floats, Floats, int]:
         given = np.zeros(stop - start) if excess is None else excess[start:stop]
-        return parts.rows(start, stop), given[None]
+        return powers.terms(parts.rows(start, stop)), given[None], 0
 
-    out = np.empty((len(alphas), 1, 1, parts.n_columns))
     with serial_blas():
-        weighted_means(
-            block, (1, parts.n_rows, parts.n_columns), np.ones(1), powers, storing(out, 0), workers
-        )
+        sums = weighted_sums(block, (1, parts.n_rows), np.ones(1), powers, workers)
+    out, only = np.empty((len(alphas), 1, 1, parts.n_columns)), np.zeros(1, np.int64)
+    frechet.store_means(sums, only, powers.alphas, powers.forms, only, out)
     means = out[:, 0, 0] if several else out[0, 0, 0]
     if parts.index is None:
         return means

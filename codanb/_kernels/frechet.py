@@ -1,17 +1,15 @@
-"""The arithmetic of Fréchet means: rows become terms, terms are summed, sums become compositions.
+"""The arithmetic of Fréchet means: rows become terms, and sums of terms become compositions.
 
-All arrays here are (parts, lanes), where a lane is a row or a query, so that every loop runs across
-lanes and vectorises however few parts there are.
+Terms and their sums are tables with a row each: all parts for the first alpha, then for the next,
+and last the weight. The work is done on tiles of (parts, lanes), where a lane is a row or a query,
+so that every loop runs across lanes and vectorises however few parts there are.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from .._runtime.typing import Floats, Ints
 from .elementary import exp, expm1, log, log1p, log_into, moderate_exp, normal_log
 from .jit import kernel
-from .logratio import row_sum
 from .simplex import js_term, kl_term
 
 # What stands for y**alpha in a sum, so that no digits are lost.
@@ -20,71 +18,34 @@ EXCESS = 1  # y**alpha - 1, for alpha near 0
 LOGARITHM = 2  # its log, where it could overflow or underflow
 STEPPED = 3  # itself, reached from the previous alpha's by a product in place of an exponential
 
-# What becomes of each mean.
-STORE, SCORE_KL, SCORE_JS = 0, 1, 2
-
-_TERMS, _LOGS, _FACTORS = 0, 1, 2
+_LANES = 64
 _TINY = 5e-324
 _SAFE_LOG = 300.0
 
 
-class Powers(NamedTuple):
-    alphas: Floats  # never exactly 0
-    forms: Ints
-    step: float  # from the previous alpha to one of the STEPPED form
-    closed: bool  # whether each row's powers are closed before they are summed
-
-
-class Sink(NamedTuple):
-    """Means go to `out[alpha, cell, first + lane]`; scores are added to `out[alpha, cell]`."""
-
-    mode: int
-    out: Floats
-    first: int
-    observed: Floats  # (2, parts, lanes): the shares that are scored against, and their logs
-
-
-@kernel(inline=True)
-def log_add_exp(a: float, b: float) -> float:
-    top = a if a > b else b
-    return top + log1p(exp(-abs(a - b))) if top > -np.inf else top
-
-
 @kernel
-def _lane_sums(values: Floats, out: Floats) -> None:
-    for j in range(len(values)):
-        for i in range(len(out)):
-            out[i] = (out[i] if j else 0.0) + values[j, i]
+def _lane_sums(tile: Floats, out: Floats) -> None:
+    """Here and below a tile is flat, and has as many lanes as `out`."""
+    n_lanes = np.uint64(len(out))
+    for j in range(np.uint64(len(tile)) // n_lanes):
+        for i in range(n_lanes):
+            out[i] = (out[i] if j else 0.0) + tile[j * n_lanes + i]
 
 
 @kernel
 def load_shares(rows: Floats, shares: Floats, logs: Floats, totals: Floats) -> None:
-    """Closed `rows`, with a lane for each, and their logs."""
-    for j in range(len(shares)):
-        for i in range(len(totals)):
-            shares[j, i] = rows[i, j]
+    """Closed `rows` as a tile, and their logs."""
+    n_lanes, n_parts = np.uint64(len(rows)), np.uint64(rows.shape[1])
+    for j in range(n_parts):
+        for i in range(n_lanes):
+            shares[j * n_lanes + i] = rows[i, j]
     _lane_sums(shares, totals)
-    for j in range(len(shares)):
-        for i in range(len(totals)):
-            share = shares[j, i] / totals[i]
-            shares[j, i] = _TINY if (share == 0.0) & (shares[j, i] > 0.0) else share
-    log_into(shares.reshape(-1), logs.reshape(-1))
-
-
-@kernel
-def _exponentiate(logs: Floats, out: Floats, totals: Floats) -> None:
-    """Shift each lane's largest log to 0, and give the exponentials and their totals."""
-    for j in range(len(logs)):
-        for i in range(len(totals)):
-            top = totals[i] if j else -np.inf
-            totals[i] = logs[j, i] if logs[j, i] > top else top
-    for j in range(len(logs)):
-        for i in range(len(totals)):
-            logs[j, i] -= totals[i]
-    flat_logs, flat_out = logs.reshape(-1), out.reshape(-1)
-    for i in range(len(flat_logs)):
-        flat_out[i] = exp(flat_logs[i])
-    _lane_sums(out, totals)
+    for j in range(n_parts):
+        for i in range(n_lanes):
+            part = shares[j * n_lanes + i]
+            share = part / totals[i]
+            shares[j * n_lanes + i] = _TINY if (share == 0.0) & (part > 0.0) else share
+    log_into(shares, logs)
 
 
 @kernel
@@ -94,212 +55,210 @@ def _raise(logs: Floats, alpha: float, out: Floats) -> None:
 
 
 @kernel
-def _load(rows: Floats, powers: Powers, tiles: Floats, totals: Floats) -> None:
-    """Prepare `tiles`, of shape (3, parts, lanes), for `_next_terms`."""
-    load_shares(rows, tiles[_TERMS], tiles[_LOGS], totals)
-    if powers.step:
-        _raise(tiles[_LOGS].reshape(-1), powers.step, tiles[_FACTORS].reshape(-1))
-
-
-@kernel
-def _next_terms(tiles: Floats, powers: Powers, a: int, totals: Floats) -> None:
-    """Replace the previous alpha's terms, in `tiles[_TERMS]`, by those for alpha number `a`."""
-    alpha, form, out = powers.alphas[a], powers.forms[a], tiles[_TERMS]
-    flat_logs, factors, terms = (
-        tiles[_LOGS].reshape(-1),
-        tiles[_FACTORS].reshape(-1),
-        out.reshape(-1),
-    )
-    if form == STEPPED:
-        for i in range(len(terms)):
-            terms[i] *= factors[i]
-    elif form == POWER:
-        _raise(flat_logs, alpha, terms)
-    elif form == EXCESS:
-        for i in range(len(terms)):
-            terms[i] = expm1(alpha * flat_logs[i])
-    else:
-        for i in range(len(terms)):
-            terms[i] = alpha * flat_logs[i]
-    if not powers.closed:
-        return
-
-    # Closure to any fixed total gives the same mean; a mean power of 1 suits the excess form.
-    if form == LOGARITHM:
-        _exponentiate(out, np.empty(out.shape), totals)
-    else:
-        _lane_sums(out, totals)
-    for i in range(len(totals)):
-        totals[i] = log(totals[i]) if form == LOGARITHM else totals[i] / len(out)
-    for j in range(len(out)):
-        for i in range(len(totals)):
-            if form == LOGARITHM:
-                out[j, i] -= totals[i]
-            elif form == EXCESS:
-                out[j, i] = (out[j, i] - totals[i]) / (1.0 + totals[i])
+def make_terms(
+    rows: Floats, alphas: Floats, forms: Ints, step: float, places: Ints, out: Floats
+) -> None:
+    """Write the terms of each row to `out[places]`. `step` leads to an alpha that is STEPPED."""
+    n_parts = np.uint64(rows.shape[1])
+    space = np.empty((4, min(_LANES, len(rows)) * rows.shape[1]))
+    for start in range(0, len(rows), _LANES):
+        block, targets = rows[start : start + _LANES], places[start:]
+        n_lanes, size = np.uint64(len(block)), block.size
+        terms, logs, factors = space[0, :size], space[1, :size], space[2, :size]
+        load_shares(block, terms, logs, space[3, : len(block)])
+        if step:
+            _raise(logs, step, factors)
+        for a in range(np.uint64(len(alphas))):
+            alpha = alphas[a]
+            if forms[a] == STEPPED:
+                for i in range(size):
+                    terms[i] *= factors[i]
+            elif forms[a] == POWER:
+                _raise(logs, alpha, terms)
+            elif forms[a] == EXCESS:
+                for i in range(size):
+                    terms[i] = expm1(alpha * logs[i])
             else:
-                out[j, i] /= totals[i]
+                for i in range(size):
+                    terms[i] = alpha * logs[i]
+            for i in range(n_lanes):
+                row = np.uint64(targets[i])
+                for j in range(n_parts):
+                    out[row, a * n_parts + j] = terms[j * n_lanes + i]
+        for i in range(n_lanes):
+            out[targets[i], -1] = 1.0
+
+
+@kernel(math="sums")
+def close_terms(forms: Ints, places: Ints, table: Floats) -> None:
+    """Closure to any fixed total gives the same mean; a mean power of 1 suits the excess form."""
+    n_parts = (table.shape[1] - 1) // len(forms)
+    for row in places:
+        for a in range(len(forms)):
+            terms, total = table[row, a * n_parts : (a + 1) * n_parts], 0.0
+            if forms[a] == LOGARITHM:
+                top = -np.inf
+                for j in range(n_parts):
+                    top = max(top, terms[j])
+                for j in range(n_parts):
+                    total += exp(terms[j] - top)
+                log_total = log(total)
+                for j in range(n_parts):
+                    terms[j] = terms[j] - top - log_total
+                continue
+            for j in range(n_parts):
+                total += terms[j]
+            mean = total / n_parts
+            shift, scale = (mean, 1.0 / (1.0 + mean)) if forms[a] == EXCESS else (0.0, 1.0 / mean)
+            for j in range(n_parts):
+                terms[j] = (terms[j] - shift) * scale
 
 
 @kernel
-def _score(logs: Floats, fitted: Floats, sink: Sink, spare: Floats) -> float:
-    losses, log_totals, totals, observed = spare[0], spare[1], spare[2], sink.observed
-    for i in range(len(totals)):
-        log_totals[i], totals[i], losses[i] = log(totals[i]), 1.0 / totals[i], 0.0
-    for j in range(len(logs)):
-        if sink.mode == SCORE_KL:
-            for i in range(len(totals)):
-                # A share that underflows is predicted as 0, and is scored as that.
-                log_share = logs[j, i] - log_totals[i] if fitted[j, i] * totals[i] else -np.inf
-                losses[i] += kl_term(observed[0, j, i], observed[1, j, i], log_share)
-        else:
-            for i in range(len(totals)):
-                share, log_share = fitted[j, i] * totals[i], logs[j, i] - log_totals[i]
-                losses[i] += js_term(observed[0, j, i], observed[1, j, i], share, log_share)
-    return row_sum(spare, 0)
-
-
-@kernel
-def _plain_roots(sums: Floats, scale: float, root: float, logs: Floats, out: Floats) -> bool:
-    """`(sums * scale)**root` and its logs, or False if a value needs more care than this takes."""
+def _plain_roots(means: Floats, root: float, logs: Floats, out: Floats) -> bool:
+    """`means**root` and its logs, or False if a value needs more care than this takes."""
     n_unsafe = 0
-    for i in range(len(sums)):
-        mean = sums[i] * scale
-        logs[i] = normal_log(mean) * root
-        n_unsafe += (mean < 1e-300) | (abs(logs[i]) > _SAFE_LOG)
+    for i in range(len(means)):
+        logs[i] = normal_log(means[i]) * root
+        n_unsafe += (means[i] < 1e-300) | (abs(logs[i]) > _SAFE_LOG)
     if root == np.floor(root) and 0.0 < root < 16.0:  # repeated squaring beats an exponential
         power = int(root)
-        for i in range(len(sums)):
-            mean = sums[i] * scale
-            square = mean * mean
+        for i in range(len(means)):
+            square = means[i] * means[i]
             fourth = square * square
-            low = (mean if power & 1 else 1.0) * (square if power & 2 else 1.0)
+            low = (means[i] if power & 1 else 1.0) * (square if power & 2 else 1.0)
             out[i] = low * (fourth if power & 4 else 1.0) * (fourth * fourth if power & 8 else 1.0)
     else:
-        for i in range(len(sums)):
+        for i in range(len(means)):
             out[i] = moderate_exp(logs[i])
     return not n_unsafe
 
 
+@kernel
+def _careful_roots(means: Floats, root: float, form: int, logs: Floats, tops: Floats) -> None:
+    """The logs of the roots, less each lane's largest."""
+    if form == EXCESS:
+        for i in range(len(means)):
+            logs[i] = log1p(means[i] if means[i] > -1.0 else -1.0)
+    elif form != LOGARITHM:
+        log_into(means, logs)
+    n_lanes = np.uint64(len(tops))
+    n_parts = np.uint64(len(logs)) // n_lanes
+    for j in range(n_parts):
+        for i in range(n_lanes):
+            at, top = j * n_lanes + i, tops[i] if j else -np.inf
+            logs[at] = (means[at] if form == LOGARITHM else logs[at]) * root
+            tops[i] = logs[at] if logs[at] > top else top
+    for j in range(n_parts):
+        for i in range(n_lanes):
+            logs[j * n_lanes + i] -= tops[i]
+
+
+@kernel(inline=True)
+def _new_tiles(size: int) -> Floats:
+    """Three, each starting on a cache line, so that no vector straddles two."""
+    width = size + -size % 8
+    space = np.empty(3 * width + 7)
+    skip = -np.int64(space.ctypes.data // 8) % 8
+    return space[skip : skip + 3 * width].reshape(3, width)
+
+
+@kernel
+def _roots(
+    sums: Floats, first: int, alpha: float, form: int, tiles: tuple[Floats, ...], totals: Floats
+) -> bool:
+    """From the columns of `sums` that begin at `first`: tiles of means, logs and roots.
+
+    The roots are closed by `totals`. Returns whether all are safely above 0.
+    """
+    means, logs, roots = tiles
+    n_lanes = np.uint64(len(sums))
+    for i in range(n_lanes):
+        # Logs need no division: closure removes a common factor.
+        scale = 1.0 if form == LOGARITHM else 1.0 / sums[i, -1]
+        for j in range(np.uint64(len(means)) // n_lanes):
+            means[j * n_lanes + i] = sums[i, np.uint64(first) + j] * scale
+    plain = (form == POWER or form == STEPPED) and _plain_roots(means, 1 / alpha, logs, roots)  # noqa: SIM109
+    if not plain:
+        _careful_roots(means, 1 / alpha, form, logs, totals)
+        _raise(logs, 1.0, roots)
+    _lane_sums(roots, totals)
+    return plain
+
+
+@kernel
+def store_means(
+    sums: Floats, cells: Ints, alphas: Floats, forms: Ints, places: Ints, out: Floats
+) -> None:
+    """Turn `sums`, of shape (cells, lanes, terms), into `out[alpha, cells, places]`."""
+    n_lanes, n_parts = np.uint64(len(places)), out.shape[3]
+    size, totals = len(places) * n_parts, np.empty(len(places))
+    space = _new_tiles(size)
+    means, logs, roots = space[0, :size], space[1, :size], space[2, :size]
+    for c in range(len(cells)):
+        for a in range(len(alphas)):
+            _roots(sums[c], a * n_parts, alphas[a], forms[a], (means, logs, roots), totals)
+            shares = out[a, cells[c]]
+            for i in range(n_lanes):
+                row, scale = np.uint64(places[i]), 1.0 / totals[i]
+                for j in range(np.uint64(n_parts)):
+                    shares[row, j] = roots[j * n_lanes + i] * scale
+
+
 @kernel(math="sums")
 def _plain_kl(logs: Floats, totals: Floats, observed: Floats) -> float:
-    """`_score` for KL where no fitted share is 0, as one long sum."""
-    shares, log_shares, loss = observed[0].reshape(-1), observed[1].reshape(-1), 0.0
+    """`_careful_loss` for KL where no fitted share is 0, as one long sum."""
+    loss = 0.0
     for i in range(len(logs)):
-        loss += kl_term(shares[i], log_shares[i], logs[i])
+        loss += kl_term(observed[0, i], observed[1, i], logs[i])
     for i in range(len(totals)):
         loss += normal_log(totals[i])
     return loss
 
 
 @kernel
-def _aligned(size: int) -> Floats:
-    """Memory that starts on a cache line, so that no vector straddles two."""
-    space = np.empty(size + 7)
-    skip = -np.int64(space.ctypes.data // 8) % 8
-    return space[skip : skip + size]
+def _careful_loss(
+    tiles: tuple[Floats, ...], totals: Floats, observed: Floats, symmetric: bool
+) -> float:
+    losses, logs, shares = tiles
+    n_lanes = np.uint64(len(totals))
+    log_into(totals, losses)
+    for j in range(np.uint64(len(logs)) // n_lanes):
+        for i in range(n_lanes):
+            shares[j * n_lanes + i] /= totals[i]
+            logs[j * n_lanes + i] -= losses[i]
+    if symmetric:
+        for i in range(len(logs)):
+            losses[i] = js_term(observed[0, i], observed[1, i], shares[i], logs[i])
+    else:
+        for i in range(len(logs)):
+            # A share that underflows is predicted as 0, and is scored as that.
+            losses[i] = kl_term(observed[0, i], observed[1, i], logs[i] if shares[i] else -np.inf)
+    _lane_sums(losses, totals)
+    return totals.sum()
 
 
 @kernel
-def new_workspace(n_parts: int, n_lanes: int) -> Floats:
-    return _aligned((2 * n_parts + 3) * n_lanes).reshape(-1, n_lanes)
-
-
-@kernel
-def emit(
-    sums: Floats, weight: float, powers: Powers, a: int, cell: int, sink: Sink, work: Floats
+def score_means(
+    sums: Floats,
+    cells: Ints,
+    alphas: Floats,
+    forms: Ints,
+    observed: Floats,
+    symmetric: bool,
+    out: Floats,
 ) -> None:
-    """Hand `sink` the means whose terms, of total `weight`, add up to `sums`."""
-    n_parts, form, root, scale = len(sums), powers.forms[a], 1.0 / powers.alphas[a], 1.0 / weight
-    logs, fitted, totals = work[:n_parts], work[n_parts : 2 * n_parts], work[-1]
-    flat_sums, flat_logs = sums.reshape(-1), logs.reshape(-1)
-    plain = form == POWER or form == STEPPED  # noqa: SIM109
-    if plain and _plain_roots(flat_sums, scale, root, flat_logs, fitted.reshape(-1)):
-        _lane_sums(fitted, totals)
-        if sink.mode == SCORE_KL:
-            sink.out[a, cell, 0, 0] += _plain_kl(flat_logs, totals, sink.observed)
-            return
-    else:
-        if form == EXCESS:
-            for i in range(len(flat_sums)):
-                excess = flat_sums[i] * scale
-                flat_logs[i] = log1p(excess if excess > -1.0 else -1.0) * root
-        else:
-            for i in range(len(flat_sums)):
-                flat_logs[i] = (log(flat_sums[i] * scale) if plain else flat_sums[i]) * root
-        _exponentiate(logs, fitted, totals)
+    """Add the lanes' KL, or JS if `symmetric`, to `out[alpha, cells]`.
 
-    if sink.mode == STORE:
-        out = sink.out[a, cell, sink.first :]
-        for i in range(len(totals)):
-            share = 1.0 / totals[i]
-            for j in range(n_parts):
-                out[i, j] = fitted[j, i] * share
-    else:
-        sink.out[a, cell, 0, 0] += _score(logs, fitted, sink, work[2 * n_parts :])
-
-
-@kernel
-def running_means(rows: Floats, ks: Ints, cells: Ints, powers: Powers, sink: Sink) -> None:
-    """Emit the mean of each lane's first k rows, for every alpha and each of the rising `ks`.
-
-    `rows` is (neighbours, lanes, parts), and `cells` says where each k stands in the caller's grid.
+    `observed` has the two tiles of `load_shares`.
     """
-    n_neighbours, n_lanes, n_parts = rows.shape
-    space = _aligned((3 + len(powers.alphas)) * n_parts * n_lanes).reshape(-1, n_parts, n_lanes)
-    tiles, sums = space[:3], space[3:]
-    work, terms = new_workspace(n_parts, n_lanes), tiles[_TERMS].reshape(-1)
-    n_done = 0
-    for rank in range(n_neighbours):
-        _load(rows[rank], powers, tiles, work[0])
-        n_due = n_done
-        while n_due < len(ks) and ks[n_due] == rank + 1:
-            n_due += 1
-        for a in range(len(sums)):
-            _next_terms(tiles, powers, a, work[0])
-            flat_sums = sums[a].reshape(-1)
-            if rank and powers.forms[a] == LOGARITHM:
-                for i in range(len(flat_sums)):
-                    flat_sums[i] = log_add_exp(flat_sums[i], terms[i])
+    size, totals = observed.shape[1], np.empty(sums.shape[1])
+    space = _new_tiles(size)
+    tiles = space[0, :size], space[1, :size], space[2, :size]
+    for c in range(len(cells)):
+        for a in range(len(alphas)):
+            plain = _roots(sums[c], a * (size // len(totals)), alphas[a], forms[a], tiles, totals)
+            if plain and not symmetric:
+                out[a, cells[c]] += _plain_kl(tiles[1], totals, observed)
             else:
-                for i in range(len(flat_sums)):
-                    flat_sums[i] = (flat_sums[i] if rank else 0.0) + terms[i]
-            for due in range(n_done, n_due):
-                emit(sums[a], rank + 1.0, powers, a, cells[due], sink, work)
-        n_done = n_due
-
-
-@kernel
-def all_terms(rows: Floats, powers: Powers, out: Floats) -> None:
-    """Fill `out`, of shape (alphas, parts, rows)."""
-    tiles, totals = np.empty((3, out.shape[1], len(rows))), np.empty(len(rows))
-    _load(rows, powers, tiles, totals)
-    for a in range(len(out)):
-        _next_terms(tiles, powers, a, totals)
-        terms, copy = tiles[_TERMS].reshape(-1), out[a].reshape(-1)
-        for i in range(len(terms)):
-            copy[i] = terms[i]
-
-
-@kernel
-def tabulated_sums(table: Floats, ids: Ints, ks: Ints, cells: Ints, out: Floats) -> None:
-    """The sums of `running_means`, from a `table` with each row's terms for all alphas."""
-    n_parts, total = out.shape[2], np.empty(table.shape[1])
-    for lane in range(len(ids)):
-        for due in range(len(ks)):
-            for rank in range(ks[due - 1] if due else 0, ks[due]):
-                row = np.uint64(ids[lane, rank])
-                for t in range(len(total)):
-                    total[t] = (total[t] if rank else 0.0) + table[row, t]
-            for a in range(len(out)):
-                for j in range(n_parts):
-                    out[a, cells[due], j, lane] = total[a * n_parts + j]
-
-
-@kernel
-def emit_all(sums: Floats, weights: Floats, powers: Powers, sink: Sink) -> None:
-    """`sums` is (alphas, cells, parts, lanes), and `weights` has each cell's total weight."""
-    work = new_workspace(sums.shape[2], sums.shape[3])
-    for a in range(sums.shape[0]):
-        for cell in range(sums.shape[1]):
-            emit(sums[a, cell], weights[cell], powers, a, cell, sink, work)
+                out[a, cells[c]] += _careful_loss(tiles, totals, observed, symmetric)

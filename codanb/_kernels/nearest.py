@@ -1,4 +1,4 @@
-"""What both neighbour searches share: the distance, and each query's list of the best k so far.
+"""What the neighbour searches share: the distance, and each query's list of the nearest so far.
 
 Distances are sums of `((a - b) * scale)**2`, or of absolute values, rounded as NumPy rounds them,
 so that rows tie exactly when they do in the plain formula.
@@ -7,75 +7,119 @@ so that rows tie exactly when they do in the plain formula.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._runtime.typing import Floats, Ints
 from .jit import kernel
-from .ordering import select
+from .ordering import select, sort_rows
 
 BLOCK = 256  # rows that are offered to a list at one time
-NO_ROW = 1 << 62  # the id in an empty list, which every row precedes
+FARTHEST = 1e308  # stands for any overflow, so that infinity can mean "no row"
 
 
-class Metric(NamedTuple):
-    scales: Floats
+class Queries(NamedTuple):
+    points: Floats
+    folds: Ints  # a query does not see the rows of its own fold; empty if it sees all
+    scales: Floats  # (1, p), or a row for each fold
     squared: bool
 
 
-class Best(NamedTuple):
-    """Arrays of shape (queries, k). A row is in no order, except that its worst entry is last.
+class Lists(NamedTuple):
+    """Arrays of shape (queries, length). No row that was left out is nearer than a last entry.
 
-    A row is either full or empty, so the first search must offer at least k rows.
+    The other entries are in no order. Places that are not filled yet come last, at infinity.
     """
 
     distances: Floats
     ids: Ints
 
 
+@kernel(inline=True)
+def scale_of(queries: Queries, q: int, axis: int) -> float:
+    return queries.scales[queries.folds[q] if len(queries.scales) > 1 else 0, axis]
+
+
 @kernel(inline=True, math="exact")
 def add_gap(total: float, gap: float, scale: float, squared: bool) -> float:
     gap = abs(gap * scale)
-    return total + gap * (gap if squared else 1.0)
+    total += gap * (gap if squared else 1.0)
+    return total if total < FARTHEST else FARTHEST
 
 
 @kernel(inline=True, math="exact")
 def distances_to(
-    points: Floats, start: int, count: int, query: Floats, metric: Metric, out: Floats
+    points: Floats, folds: Ints, start: int, count: int, queries: Queries, q: int, out: Floats
 ) -> None:
-    """From `query` to `count` columns of `points`, which has a row for each predictor."""
-    for j in range(len(query)):
-        centre, scale = query[j], metric.scales[j]
+    """To `count` columns of `points`, which has a row for each predictor. Unseen ones get inf."""
+    for j in range(len(points)):
+        centre, scale = queries.points[q, j], scale_of(queries, q, j)
         for i in range(count):
             gap = points[j, np.uint64(start + i)] - centre
-            out[i] = add_gap(out[i] if j else 0.0, gap, scale, metric.squared)
+            out[i] = add_gap(out[i] if j else 0.0, gap, scale, queries.squared)
+    if len(folds):
+        own = queries.folds[q]
+        for i in range(count):
+            out[i] = np.inf if folds[np.uint64(start + i)] == own else out[i]
+
+
+@kernel(inline=True)
+def open_list(lists: Lists, q: int, keys: Floats, ids: Ints) -> int:
+    """Copy a list to where candidates can gather behind it, and return its size."""
+    count = 0
+    while count < lists.ids.shape[1] and lists.distances[q, count] < np.inf:
+        keys[count], ids[count] = lists.distances[q, count], lists.ids[q, count]
+        count += 1
+    return count
+
+
+@kernel(inline=True)
+def cut_list(keys: Floats, ids: Ints, count: int, length: int) -> float:
+    """Keep the `length` nearest, and return the distance that a candidate must now beat."""
+    select(keys, ids, 0, count, length - 1)
+    return keys[length - 1]
+
+
+@kernel(inline=True)
+def close_list(lists: Lists, q: int, keys: Floats, ids: Ints, count: int) -> None:
+    """A list that has just become full must have been cut."""
+    length = lists.ids.shape[1]
+    if count > length:
+        cut_list(keys, ids, count, length)
+    for i in range(min(count, length)):
+        lists.distances[q, i], lists.ids[q, i] = keys[i], ids[i]
 
 
 @kernel
-def new_list(k: int) -> tuple[Floats, Ints]:
-    """Room for the best k, and for the candidates that gather until the next `keep_best`."""
-    return np.empty(2 * k + BLOCK), np.empty(2 * k + BLOCK, np.int64)
+def new_lists(n_queries: int, length: int) -> tuple[Floats, Ints]:
+    distances, ids = np.empty((n_queries, length)), np.empty((n_queries, length), np.int64)
+    for q in range(n_queries):
+        for i in range(length):
+            distances[q, i], ids[q, i] = np.inf, -1 - i
+    return distances, ids
 
 
-@kernel(inline=True)
-def open_list(best: Best, query: int, keys: Floats, ids: Ints) -> int:
-    k = best.ids.shape[1]
-    if best.ids[query, k - 1] == NO_ROW:
-        return 0
-    for i in range(k):
-        keys[i], ids[i] = best.distances[query, i], best.ids[query, i]
-    return k
+@kernel
+def settle(
+    lists: Lists, horizons: Floats, counts: Floats, k: int, settled: NDArray[np.bool_]
+) -> int:
+    """Sort the lists, and find those that hold the k nearest rows and all that tie with them.
 
-
-@kernel(inline=True)
-def keep_best(keys: Floats, ids: Ints, count: int, k: int) -> tuple[float, int]:
-    """Cut the list to k, and return the entry that a candidate must now beat."""
-    select(keys, ids, 0, count, k - 1)
-    return keys[k - 1], ids[k - 1]
-
-
-@kernel(inline=True)
-def close_list(best: Best, query: int, keys: Floats, ids: Ints, count: int) -> None:
-    k = best.ids.shape[1]
-    if count > k:  # otherwise the list is as `keep_best` or `open_list` left it
-        keep_best(keys, ids, count, k)
-    for i in range(k):
-        best.distances[query, i], best.ids[query, i] = keys[i], ids[i]
+    No row that a list lacks is nearer than its horizon. `counts` has the number of rows under each
+    id, or is empty if that is 1. The entries that a settled list does not need repeat its first id.
+    Returns how many are settled.
+    """
+    distances, ids = lists
+    sort_rows(distances, ids)
+    n_settled, length = 0, ids.shape[1]
+    for q in range(len(ids)):
+        rank, total = 0, 0.0
+        while rank < length and distances[q, rank] < horizons[q]:
+            if total >= k and distances[q, rank] > distances[q, rank - 1]:
+                break
+            total += counts[ids[q, rank]] if len(counts) else 1.0
+            rank += 1
+        for unused in range(rank, length):
+            ids[q, unused] = ids[q, 0]
+        settled[q] = total >= k
+        n_settled += settled[q]
+    return n_settled

@@ -1,122 +1,120 @@
 """Neighbours among many predictors, where a tree would look at nearly every row.
 
-A matrix product gives `|a|^2 - 2ab + |b|^2`, lowered by a bound on its rounding error. That only
-rules rows out: the ones that pass are judged by the exact distance. Manhattan distances have no
-such product, and are computed in full, a cached block of rows at a time. A handful of queries would
-not repay laying the rows out for either, and read them as they are.
+Rows are ranked by a lower bound on their distance: `|a|^2 - 2ab + |b|^2` from a matrix product, or
+the Manhattan distance in any order, less a bound on the rounding error. Single precision serves as
+well as double, since the exact distance is then taken for the rows that rank first.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._runtime.typing import Floats, Ints
 from .jit import kernel
-from .nearest import (
-    BLOCK,
-    NO_ROW,
-    Best,
-    Metric,
-    add_gap,
-    close_list,
-    distances_to,
-    keep_best,
-    open_list,
-)
-from .ordering import precedes
+from .nearest import Lists, Queries, add_gap, close_list, cut_list, open_list, scale_of
 
 _GROUP = 32
+_LARGEST = 2.0**40  # moving values to within it only shortens distances, and nothing overflows
 
 
-class Screen(NamedTuple):
-    x: Floats
-    first_id: int
+class Frame(NamedTuple):
+    """Coordinates in which typical rows have values near 1."""
+
     centre: Floats
-    lifted: Floats  # (blocks, p + 1, BLOCK), as BLAS multiplies fastest; empty for few queries
-
-
-@kernel
-def lift(x: Floats, centre: Floats, scales: Floats, out: Floats) -> None:
-    """Centred, scaled rows as columns, each above a little less than its squared length."""
-    p, width = x.shape[1], out.shape[2]
-    for block in range(len(out)):
-        rows, lengths = x[block * width : (block + 1) * width], out[block, p]
-        for i in range(width):
-            lengths[i] = 0.0
-        for j in range(p):
-            for i in range(width):
-                value = (rows[i, j] - centre[j]) * scales[j] if i < len(rows) else 0.0
-                out[block, j, i] = value
-                lengths[i] += value * value * (1.0 - (p + 8) * 2.0**-50)
+    scales: Floats
+    squared: bool
+    error: float  # of a distance, relative to the lengths of both its ends
 
 
 @kernel(math="sums")
-def _nearly_distances(rows: Floats, query: Floats, metric: Metric, out: Floats) -> None:
-    """Summed in any order, and lowered by a bound on the difference that this makes."""
+def lift(x: Floats, frame: Frame, out: NDArray[Any]) -> None:
+    """Rows in the frame, each followed by its own part of the lower bound."""
+    p, centre, scales = x.shape[1], frame.centre, frame.scales
+    for i in range(len(x)):
+        length = 0.0
+        for j in range(p):
+            value = (x[i, j] - centre[j]) * scales[j]
+            value = value if value < _LARGEST else _LARGEST
+            value = value if value > -_LARGEST else -_LARGEST
+            out[i, j] = value
+            length += abs(value) * (abs(value) if frame.squared else 1.0)
+        out[i, p] = length * (frame.squared - frame.error)
+
+
+@kernel
+def _manhattan(rows: NDArray[Any], columns: NDArray[Any], out: NDArray[Any]) -> None:
     for i in range(len(rows)):
-        total = 0.0
-        for j in range(len(query)):
-            gap = abs((rows[i, j] - query[j]) * metric.scales[j])
-            total += gap * (gap if metric.squared else 1.0)
-        out[i] = total * (1.0 - (len(query) + 8) * 2.0**-50)
+        for q in range(out.shape[1]):
+            out[i, q] = rows[i, -1]
+        for j in range(rows.shape[1] - 1):
+            value = rows[i, j]
+            for q in range(out.shape[1]):
+                out[i, q] += abs(value - columns[j, q])
 
 
-@kernel(inline=True)
-def _find_passing(scores: Floats, q: int, n_rows: int, threshold: float, out: Ints) -> int:
-    """List the rows whose score is not above the threshold. Nearly all are, so count by groups."""
-    n_far, count = 0, 0
-    for i in range(BLOCK):
-        n_far += scores[q, i] > threshold
-    for start in range(0, n_rows if n_far < BLOCK else 0, _GROUP):
-        n_far = 0
-        for i in range(_GROUP):
-            n_far += scores[q, np.uint64(start + i)] > threshold
-        for i in range(start, min(start + _GROUP, n_rows) if n_far < _GROUP else start):
-            out[count] = i
-            count += not scores[q, np.uint64(i)] > threshold
-    return count
+@kernel
+def search(
+    x: Floats,
+    first_id: int,
+    folds: tuple[Ints, Ints],
+    frame: Frame,
+    columns: NDArray[Any],
+    lists: Lists,
+) -> None:
+    """Improve the lists, whose distances are lower bounds less the query's own part.
+
+    `folds` has those of the rows and of the queries. `columns` has the lifted queries, times -2 if
+    the distance is squared, above a row of ones.
+    """
+    (n_queries, length), size = lists.ids.shape, min(max(64, x.shape[1]), 512, len(x))
+    keys, ids = np.empty((n_queries, 2 * length)), np.empty((n_queries, 2 * length), np.int64)
+    counts, bounds = np.empty(n_queries, np.int64), np.empty(n_queries, columns.dtype)
+    for q in range(n_queries):
+        counts[q], bounds[q] = open_list(lists, q, keys[q], ids[q]), lists.distances[q, -1]
+    lifted = np.empty((size, len(columns)), columns.dtype)
+    scores = np.empty((size, n_queries), columns.dtype)
+    row_folds, query_folds = folds
+    for start in range(0, len(x), size):
+        n_rows = min(size, len(x) - start)
+        lift(x[start : start + size], frame, lifted)
+        if frame.squared:
+            np.dot(lifted[:n_rows], columns, scores[:n_rows])
+        else:
+            _manhattan(lifted[:n_rows], columns, scores)
+        for i in range(n_rows):
+            # Nearly no row passes, so look at all queries at once, then at groups of them.
+            passes = False
+            for q in range(n_queries):
+                passes |= scores[i, q] < bounds[q]
+            for group in range(0, n_queries if passes else 0, _GROUP):
+                passes = group + _GROUP > n_queries
+                for q in range(0 if passes else _GROUP):
+                    passes |= scores[i, np.uint64(group + q)] < bounds[np.uint64(group + q)]
+                for q in range(group, min(group + _GROUP, n_queries) if passes else group):
+                    if not scores[i, np.uint64(q)] < bounds[np.uint64(q)]:
+                        continue
+                    if len(row_folds) and row_folds[first_id + start + i] == query_folds[q]:
+                        continue
+                    keys[q, counts[q]], ids[q, counts[q]] = scores[i, q], first_id + start + i
+                    counts[q] += 1
+                    if counts[q] == (2 * length if bounds[q] < np.inf else length):
+                        bounds[q], counts[q] = cut_list(keys[q], ids[q], counts[q], length), length
+    for q in range(n_queries):
+        close_list(lists, q, keys[q], ids[q], counts[q])
 
 
 @kernel(math="exact")
-def search(screen: Screen, queries: Floats, metric: Metric, best: Best) -> None:
-    """Improve each query's best k with these rows."""
-    (n_queries, p), k = queries.shape, best.ids.shape[1]
-    by_product = metric.squared and len(screen.lifted) > 0
-    factors = np.empty((n_queries, p + 1))
-    lift(queries, screen.centre, metric.scales, factors.reshape(n_queries, p + 1, 1))
-    lengths, counts = np.empty(n_queries), np.empty(n_queries, np.int64)
-    # Every query's list is open at once, so its bound stays in the last column of `best`.
-    keys, ids = np.empty((n_queries, 2 * k)), np.empty((n_queries, 2 * k), np.int64)
-    for q in range(n_queries):
-        lengths[q], factors[q, p] = factors[q, p] if by_product else 0.0, 1.0
-        for j in range(p):
-            factors[q, j] *= -2.0
-        counts[q] = open_list(best, q, keys[q], ids[q])
-
-    scores, passed = np.empty((n_queries, BLOCK)), np.empty(BLOCK, np.int64)
-    for start in range(0, len(screen.x), BLOCK):
-        n_rows = min(BLOCK, len(screen.x) - start)
-        if by_product:
-            np.dot(factors, screen.lifted[start // BLOCK], scores)
-        for q in range(n_queries):
-            if not len(screen.lifted):
-                _nearly_distances(screen.x[start : start + BLOCK], queries[q], metric, scores[q])
-            elif not by_product:
-                distances_to(
-                    screen.lifted[start // BLOCK], 0, n_rows, queries[q], metric, scores[q]
-                )
-            bound, bound_id = best.distances[q, k - 1], best.ids[q, k - 1]
-            threshold = bound - lengths[q]
-            for i in passed[: _find_passing(scores, q, n_rows, threshold, passed)]:
-                distance, id_ = 0.0, screen.first_id + start + i
-                for j in range(p):
-                    gap = screen.x[start + i, j] - queries[q, j]
-                    distance = add_gap(distance, gap, metric.scales[j], metric.squared)
-                keys[q, counts[q]], ids[q, counts[q]] = distance, id_
-                counts[q] += precedes(distance, id_, bound, bound_id)
-                if counts[q] == (k if bound_id == NO_ROW else 2 * k):
-                    bound, bound_id = keep_best(keys[q], ids[q], counts[q], k)
-                    best.distances[q, k - 1], best.ids[q, k - 1] = bound, bound_id
-                    counts[q] = k
-    for q in range(n_queries):
-        close_list(best, q, keys[q], ids[q], counts[q])
+def measure(rows: Floats, queries: Queries, corner: tuple[int, int], distances: Floats) -> None:
+    """Make exact a block of `distances` that starts at `corner`. `rows` has its shape, and p."""
+    totals = np.empty(rows.shape[1])
+    for i in range(len(rows)):
+        q = corner[0] + i
+        for j in range(rows.shape[2]):
+            centre, scale = queries.points[q, j], scale_of(queries, q, j)
+            for at in range(len(totals)):
+                gap = rows[i, at, j] - centre
+                totals[at] = add_gap(totals[at] if j else 0.0, gap, scale, queries.squared)
+        for at in range(len(totals)):
+            if distances[q, corner[1] + at] < np.inf:
+                distances[q, corner[1] + at] = totals[at]

@@ -1,26 +1,25 @@
 """Kernel weights, and weighted sums of terms that are held as logs."""
 
+from typing import Any
+
 import numpy as np
 
-from .._runtime.typing import Floats
+from .._runtime.typing import Floats, Ints
 from .elementary import exp, log
 from .jit import kernel
 from .logratio import row_sum
-from .nearest import Metric, distances_to
+from .nearest import Queries, distances_to
 
 
 @kernel(math="exact")
-def excess_distances(x: Floats, queries: Floats, nearest: Floats, metric: Metric) -> Floats:
-    """(queries, rows): how much further each row is than the query's nearest one."""
-    points, out = np.empty((x.shape[1], len(x))), np.empty((len(queries), len(x)))
-    for j in range(x.shape[1]):
-        for i in range(len(x)):
-            points[j, i] = x[i, j]
-    for q in range(len(queries)):
-        distances, least = out[q], nearest[q]
-        distances_to(points, 0, len(x), queries[q], metric, distances)
-        for i in range(len(x)):
-            distances[i] = distances[i] - least if distances[i] > least else 0.0
+def excess_distances(points: Floats, folds: Ints, queries: Queries, shifts: Floats) -> Floats:
+    """(queries, rows): by how much each column of `points` is further than the query's shift."""
+    out = np.empty((len(shifts), points.shape[1]))
+    for q in range(len(shifts)):
+        distances, shift = out[q], shifts[q]
+        distances_to(points, folds, 0, len(distances), queries, q, distances)
+        for i in range(len(distances)):
+            distances[i] -= shift
     return out
 
 
@@ -47,3 +46,59 @@ def log_product(terms: Floats, excess: Floats, rates: Floats, out: Floats) -> No
                 for i in range(terms.shape[1]):
                     logs[0, i] = exp(logs[0, i] - top)
                 out[j, r, q] = top + log(row_sum(logs, 0)) if top > -np.inf else top
+
+
+@kernel
+def window_weights(offsets: Floats, variances: Floats, size: int, side: int, out: Floats) -> None:
+    """`out[i]`: Gaussian weights from point i to a window of `size` lattice points an axis.
+
+    `offsets`, (points, p), are from the window's first point, and `variances` has their shape.
+    The window is laid out in square tiles of `side` points an axis, and p is 1 or 2.
+    """
+    along, across = np.empty(size), np.empty(size)
+    for i in range(len(offsets)):
+        row = out[i]
+        for axis in range(offsets.shape[1]):
+            line = row if offsets.shape[1] == 1 else across if axis else along
+            offset, rate = offsets[i, axis], 0.5 / variances[i, axis]
+            for step in range(size):
+                line[step] = exp(-rate * (step - offset) * (step - offset))
+        at = np.uint64(0)
+        for tile in range(0, size if offsets.shape[1] == 2 else 0, side):
+            for other in range(0, size, side):
+                for a in range(np.uint64(tile), np.uint64(tile + side)):
+                    for b in range(np.uint64(other), np.uint64(other + side)):
+                        row[at] = along[a] * across[b]
+                        at += np.uint64(1)
+
+
+@kernel
+def add_tiles(tiles: Floats, slots: Ints, out: Floats) -> None:
+    for i in range(len(slots)):
+        tile, total = tiles[i].reshape(-1), out[slots[i]].reshape(-1)
+        for j in range(len(tile)):
+            total[j] += tile[j]
+
+
+@kernel
+def find_unsure(
+    sums: Floats, errors: Floats, tolerances: Floats, slacks: Floats, exacting: Floats, out: Any
+) -> None:
+    """Set `out[query]` where one of its sums, (cells, queries, terms), may err too much.
+
+    Each alpha, and then the weight, has a relative tolerance. A part may also err by its alpha's
+    slack times the largest part, unless `exacting`, which may be empty, is positive there.
+    """
+    n_parts = (sums.shape[2] - 1) // len(slacks)
+    for c in range(len(sums)):
+        for q in range(len(out)):
+            out[q] |= not errors[q, -1] < tolerances[-1] * sums[c, q, -1]
+            for a in range(len(slacks)):
+                first, top = a * n_parts, 0.0
+                for j in range(n_parts if tolerances[a] < np.inf else 0):
+                    if errors[q, first + j] <= tolerances[a] * sums[c, q, first + j]:
+                        continue
+                    for other in range(0 if top else n_parts):
+                        top = max(top, sums[c, q, first + other])
+                    strict = len(exacting) and exacting[q, j] > 0
+                    out[q] |= strict or not errors[q, first + j] <= slacks[a] * top

@@ -1,86 +1,109 @@
-"""α-kernel regression."""
+"""α-kernel regression.
 
-from collections.abc import Callable
+The bandwidths are taken in stages, from the narrowest. A stage may have a summary that stands for
+the rows where they are dense, and sums the other rows one by one. A query for which the summary's
+error bound is too wide gets the direct sum instead.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._geometry.frechet import rows_per_range, weighted_means
-from .._kernels.frechet import Sink
-from .._kernels.weights import excess_distances
+from .._kernels.kdtree import Tree
+from .._kernels.nearest import Queries
 from .._runtime.blas import serial_blas
-from .._runtime.parallel import count_workers, even_ranges, row_ranges, run
-from .._runtime.typing import Data, Floats, Labelled
-from .._tables import read_choice, read_grid
-from .neighbours import visit_neighbours
-from .problem import Problem, predict_grid, read_training
+from .._runtime.typing import Data, Floats, Ints, Labelled
+from .._tables import Table, read_choice, read_grid
+from .bins import bin_stages
+from .direct import build_rows_tree, count_sharing, sweep_directly
+from .lattice import lattice_stages
+from .metric import Metric, standard_metric
+from .model import LocalFit, Model, as_given, read_training
+from .output import Output
+from .sources import Sources
+from .stages import Stage, sweep_stage
 
-_WEIGHTS_PER_ROW = 1152  # queries times bandwidths in one matrix product
-_FEWEST_WEIGHTS = 100  # with fewer, making the terms would cost more than using them
-_MOST_SUMS = 1 << 20
+
+class _Index(NamedTuple):
+    stages: tuple[Stage, ...]
+    tree: Tree
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Bandwidths:
     grid: Floats
+    several: bool
     squared: bool
 
     @classmethod
-    def read(cls, h: Data, kernel: str) -> tuple["Bandwidths", bool]:
+    def read(cls, h: Data, kernel: str) -> "Bandwidths":
         grid, several = read_grid(h, "h", positive=True)
         squared = read_choice(kernel, "kernel", ("gaussian", "laplacian")) == "gaussian"
-        return cls(grid, squared), several
+        return cls(grid, several, squared)
 
     def check_rows(self, n_rows: int, what: str) -> None:
         """One row is enough for any bandwidth."""
 
+    def standard_metric(self, deviations: Floats) -> Metric:
+        return standard_metric(deviations, self.squared)
+
+    def hides_folds_cheaply(self, x: Table, folds: Ints, workers: int | None) -> bool:
+        return False  # a summary has to leave out the rows that are held out
+
+    def _rates(self, metric: Metric) -> Floats:
+        with np.errstate(over="ignore", divide="ignore"):
+            widths = self.grid * metric.unit
+            return np.clip(0.5 / widths**2 if self.squared else 1 / widths, 5e-324, 1e308)
+
+    def _stages(
+        self, sources: Sources, metric: Metric, queries: Queries | None, workers: int | None
+    ) -> Iterator[Stage]:
+        """Only those with a summary."""
+        rates, p = self._rates(metric), sources.x.n_columns
+        if p > (2 if self.squared else 1) or sources.powers.in_logs is not None:
+            return iter(())
+        n_queries = math.inf if queries is None else len(queries.points)
+        sharing = math.inf if queries is None else count_sharing(sources, queries, rates).sum()
+        summarise = lattice_stages if self.squared else bin_stages
+        return summarise(sources, metric, rates, n_queries, sharing, workers)
+
+    def build(self, sources: Sources, metric: Metric, workers: int | None) -> _Index:
+        with serial_blas():
+            stages = tuple(self._stages(sources, metric, None, workers))
+        return _Index(stages, build_rows_tree(sources, None, metric.scales, math.inf, workers))
+
     def sweep(
         self,
-        problem: Problem,
-        sink_for: Callable[[int, int], Sink],
-        collect: Callable[[tuple[Sink, int]], object],
+        sources: Sources,
+        index: _Index | None,
+        metric: Metric,
+        queries: Queries,
+        output: Output,
         workers: int | None,
     ) -> None:
-        x, y, queries = problem.x, problem.y, problem.queries
-        with np.errstate(over="ignore", divide="ignore"):
-            widths = self.grid * problem.unit
-            rates = np.clip(0.5 / widths**2 if self.squared else 1 / widths, 5e-324, 1e308)
-        # Weights are relative to the nearest row's, so that a far query never gets 0 / 0.
-        found: list[Floats] = []
-        visit_neighbours(
-            x,
-            queries,
-            1,
-            problem.metric,
-            row_ranges(queries.n_rows, 512),
-            lambda _, __, best: best.distances[:, 0],
-            found.append,
-            workers,
-        )
-        nearest = np.concatenate(found)
+        @cache
+        def tree() -> Tree:
+            if index is not None:
+                return index.tree
+            return build_rows_tree(sources, None, metric.scales, len(queries.points), workers)
 
-        n_terms = len(problem.powers.alphas) * y.n_columns
-        step = max(
-            1, min(_WEIGHTS_PER_ROW, max(_FEWEST_WEIGHTS, _MOST_SUMS // n_terms)) // len(rates)
-        )
-        spans = even_ranges(queries.n_rows, step)
-        # Threads share out the queries, unless those are few and the rows make more tasks.
-        cut = rows_per_range(spans[0][1] * len(rates), y.n_columns, problem.powers)
-        by_rows = len(spans) < min(4 * count_workers(workers), x.n_rows / cut)
-
-        def predict(span: tuple[int, int]) -> tuple[Sink, int]:
-            points, least, sink = queries.rows(*span), nearest[slice(*span)], sink_for(*span)
-
-            def block(start: int, stop: int) -> tuple[Floats, Floats]:
-                excess = excess_distances(x.rows(start, stop), points, least, problem.metric)
-                return problem.responses(np.arange(start, stop)), excess
-
-            shape = (len(points), x.n_rows, y.n_columns)
-            weighted_means(block, shape, rates, problem.powers, sink, workers)
-            return sink, len(points)
-
+        rates, left = self._rates(metric), np.ones(len(self.grid), np.bool_)
+        directly = partial(sweep_directly, sources, queries, rates, output, workers)
         with serial_blas():
-            run(predict, spans, 1 if by_rows else workers, collect)
+            stages: Iterable[Stage]
+            stages = index.stages if index else self._stages(sources, metric, queries, workers)
+            for stage in stages:
+                left[stage.cells] = False
+                unsure = sweep_stage(stage, sources, queries, rates, output, workers)
+                if len(unsure):
+                    directly(tree(), stage.cells, unsure)
+                del stage  # before the next one is made
+            if left.any():
+                directly(tree(), np.flatnonzero(left), None)
 
 
 def alpha_kernel(
@@ -98,7 +121,8 @@ def alpha_kernel(
 ) -> Labelled:
     """Predict each composition as a Fréchet mean of all rows, weighted by their distance.
 
-    A query far from all rows gets its nearest ones.
+    A query far from all rows gets its nearest ones. Large problems are not summed row by row, but
+    every share is within 1e-9 of that. To predict again and again, use `fit_alpha_kernel`.
 
     Parameters
     ----------
@@ -125,13 +149,47 @@ def alpha_kernel(
     array([[0.7, 0.3],
            [0.1, 0.9]])
     """
-    return predict_grid(
-        "alpha_kernel",
-        *Bandwidths.read(h, kernel),
-        (*read_training(x, y), x_new),
-        alpha,
-        close_powers=close_powers,
-        standardize=standardize,
-        workers=workers,
-        progress=progress,
+    method = Bandwidths.read(h, kernel)
+    model = Model.read(method, read_training(x, y), alpha, close_powers, standardize, workers)
+    return model.predict(x_new, "alpha_kernel", workers, progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KernelFit(LocalFit):
+    """What `fit_alpha_kernel` returns: a `LocalFit` with its `h` and `kernel`."""
+
+    h: Any
+    kernel: str
+
+
+def fit_alpha_kernel(
+    x: Data,
+    y: Data,
+    *,
+    alpha: Data = 1.0,
+    h: Data,
+    kernel: str = "gaussian",
+    close_powers: bool = False,
+    standardize: bool = False,
+    workers: int | None = None,
+) -> KernelFit:
+    """Check, index and sum up the rows once, so that `predict` reads as few as it can.
+
+    The arguments are those of `alpha_kernel`. The fit keeps a copy of `x` and `y`, unless they are
+    read-only memory maps.
+
+    Examples
+    --------
+    >>> cb.fit_alpha_kernel([0, 1], [[8, 2], [6, 4]], h=0.5).predict([0.5])
+    array([[0.7, 0.3]])
+    """
+    method = Bandwidths.read(h, kernel)
+    model = Model.read(method, read_training(x, y), alpha, close_powers, standardize, workers)
+    return KernelFit(
+        model.fitted(workers),
+        as_given(*read_grid(alpha, "alpha")),
+        bool(close_powers),
+        bool(standardize),
+        as_given(method.grid, method.several),
+        kernel,
     )

@@ -1,99 +1,158 @@
 """α-kNN regression."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels import frechet
-from .._kernels.frechet import LOGARITHM, Sink
-from .._kernels.nearest import Best
-from .._runtime.parallel import even_ranges, map_ranges, rows_per_task
+from .._kernels.groups import number
+from .._kernels.nearest import Lists, Queries
+from .._kernels.sums import running_sums
+from .._runtime.parallel import even_ranges, run
 from .._runtime.typing import Data, Floats, Ints, Labelled
-from .._tables import read_choice, read_grid
-from .neighbours import visit_neighbours
-from .problem import Problem, predict_grid, read_training
+from .._tables import Table, read_choice, read_grid
+from .balls import SummedTree, build_summed_tree
+from .metric import NO_FOLDS, Metric, some_queries, standard_metric
+from .model import LocalFit, Model, as_given, read_training
+from .neighbours import Index, build_index, limit_batch, visit_neighbours
+from .output import Output, Sink, count_lanes
+from .sources import MOST_TABLE_CELLS, Sources, has_group
+from .tree import sample_rows, spatial_order
 
-_LANES = 128  # queries that share each call of a kernel
-_HELD_CELLS = 1 << 20
-_LARGEST_TABLE_CELLS = 12_000_000
-_CELLS_WORTH_A_TASK = 1 << 18
-
-
-def _table_pays(problem: Problem, ks: Ints) -> bool:
-    """Whether rows are neighbours often enough, and means are few enough, to raise rows once."""
-    n_rows, forms = problem.x.n_rows, problem.powers.forms
-    return (
-        problem.queries.n_rows * int(ks[-1]) >= 2 * n_rows
-        and ks[-1] >= 4 * len(ks)
-        and n_rows * len(forms) * problem.y.n_columns <= _LARGEST_TABLE_CELLS
-        and LOGARITHM not in forms.tolist()
-    )
+SHORT_LIST = 100  # a list of neighbours up to this length is always the cheaper
+# In entries of a list: the cost of a ball, and of each row across its surface.
+_BALL_COST, _SURFACE_COST = 40, 8
+_BALLS_AT_ONCE = 512
+_CACHED_CELLS = 1 << 16
 
 
-def _term_table(problem: Problem, workers: int | None) -> Floats:
-    shape = len(problem.powers.alphas), problem.y.n_columns
-    table = np.empty((problem.x.n_rows, shape[0] * shape[1]))
-
-    def task(start: int, stop: int) -> None:
-        terms = np.empty((*shape, stop - start))
-        frechet.all_terms(problem.responses(np.arange(start, stop)), problem.powers, terms)
-        table[start:stop] = terms.reshape(-1, stop - start).T
-
-    map_ranges(task, len(table), max(32, rows_per_task(4 * table.shape[1])), workers)
-    return table
+class _Indexes(NamedTuple):
+    n_listed: int  # how many of the lowest k take lists of neighbours; the others take balls
+    lists: Index | None
+    balls: SummedTree | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NearestRows:
     grid: Ints
+    several: bool
     squared: bool
+    cells: Ints  # the positions in the grid, by rising k
+    ks: Ints  # in that order
 
     @classmethod
-    def read(cls, k: Data, metric: str) -> tuple["NearestRows", bool]:
+    def read(cls, k: Data, metric: str) -> "NearestRows":
         ks, several = read_grid(k, "k", positive=True)
         if (fractional := ks[ks != ks.round()]).size:
             raise ValueError(f"k must hold whole numbers; got {fractional[0]:g}.")
         squared = read_choice(metric, "metric", ("euclidean", "manhattan")) == "euclidean"
-        return cls(np.minimum(ks, 2.0**62).astype(np.int64), squared), several
+        grid = np.minimum(ks, 2.0**62).astype(np.int64)
+        cells = grid.argsort(kind="stable")
+        return cls(grid, several, squared, cells, grid[cells])
 
     def check_rows(self, n_rows: int, what: str) -> None:
-        if (most := self.grid.max()) > n_rows:
+        if (most := self.ks[-1]) > n_rows:
             raise ValueError(f"k is {most}, but {what} {n_rows} row(s). Use k <= {n_rows}.")
+
+    def standard_metric(self, deviations: Floats) -> Metric:
+        return standard_metric(deviations, self.squared).steadied()
+
+    def hides_folds_cheaply(self, x: Table, folds: Ints, workers: int | None) -> bool:
+        # Equal rows can be merged only within a fold, or where their folds are not held out.
+        return self.ks[-1] <= SHORT_LIST and not has_group(x, NO_FOLDS, SHORT_LIST, workers)
+
+    def _count_listed(self, sources: Sources, n_queries: float) -> int:
+        if self.ks[-1] <= SHORT_LIST:
+            return len(self.ks)
+        n_sources, p = sources.x.n_rows, sources.x.n_columns
+        lengths = np.minimum(self.ks, n_sources)
+        balls = _BALL_COST + _SURFACE_COST * lengths ** (1 - 1 / p)
+        from_each_k_on = np.append(balls[::-1].cumsum()[::-1] + n_sources / n_queries, 0.0)
+        fits = lengths * sources.powers.n_terms <= MOST_TABLE_CELLS
+        return int((np.append(0.0, np.where(fits, lengths, np.inf)) + from_each_k_on).argmin())
+
+    def build(self, sources: Sources, metric: Metric, workers: int | None) -> _Indexes:
+        n_listed, lists, balls = self._count_listed(sources, math.inf), None, None
+        if n_listed:
+            like = metric.queries(sources.x.take(sample_rows(sources.x.n_rows, SHORT_LIST)))
+            lists = build_index(sources, like, int(self.ks[n_listed - 1]), workers)
+        if n_listed < len(self.ks):
+            balls = build_summed_tree(sources, metric.scales, math.inf, 0, workers)
+        return _Indexes(n_listed, lists, balls)
 
     def sweep(
         self,
-        problem: Problem,
-        sink_for: Callable[[int, int], Sink],
-        collect: Callable[[tuple[Sink, int]], object],
+        sources: Sources,
+        index: _Indexes | None,
+        metric: Metric,
+        queries: Queries,
+        output: Output,
         workers: int | None,
     ) -> None:
-        cells = np.argsort(self.grid, kind="stable")
-        ks = self.grid[cells]
-        most = int(ks[-1])
-        powers, n_parts = problem.powers, problem.y.n_columns
-        n_terms = len(powers.alphas) * n_parts
-        table = _term_table(problem, workers) if _table_pays(problem, ks) else None
-        held = most * n_parts if table is None else max(most, len(ks) * n_terms)
-        # Small neighbourhoods take more queries at once, or Python's share would show.
-        wanted = _LANES * max(1, _CELLS_WORTH_A_TASK // (_LANES * most * n_terms))
-        wanted *= 2 if problem.queries.n_rows >= 16 * _LANES else 1  # tasks remain for all cores
-        step = max(1, min(wanted, 4 * _LANES, _HELD_CELLS // held))
+        n_queries = len(queries.points)
+        n_listed, lists, balls = index or (self._count_listed(sources, n_queries), None, None)
+        if n_listed:
+            ks, cells = self.ks[:n_listed], self.cells[:n_listed]
+            _sweep_lists(sources, lists, queries, ks, cells, output, workers)
+        if n_listed < len(self.ks):
+            n_folds = int(queries.folds.max(initial=-1)) + 1
+            balls = balls or build_summed_tree(sources, metric.scales, n_queries, n_folds, workers)
+            _sweep_balls(balls, queries, self.ks[n_listed:], self.cells[n_listed:], output, workers)
 
-        def visit(start: int, stop: int, best: Best) -> tuple[Sink, int]:
-            sink = sink_for(start, stop)
-            if table is None:
-                frechet.running_means(problem.responses(best.ids.T), ks, cells, powers, sink)
-            else:
-                sums = np.empty((len(powers.alphas), len(ks), n_parts, stop - start))
-                frechet.tabulated_sums(table, best.ids, ks, cells, sums)
-                frechet.emit_all(sums, self.grid.astype(np.float64), powers, sink)
-            return sink, stop - start
 
-        spans = even_ranges(problem.queries.n_rows, step)
-        visit_neighbours(
-            problem.x, problem.queries, most, problem.metric, spans, visit, collect, workers
+def _sweep_lists(
+    sources: Sources,
+    index: Index | None,
+    queries: Queries,
+    ks: Ints,
+    cells: Ints,
+    output: Output,
+    workers: int | None,
+) -> None:
+    """Running sums over each query's sorted neighbours give every k."""
+    powers, most = sources.powers, int(ks[-1])
+
+    def visit(places: Ints, lists: Lists) -> Sink:
+        rows, distinct = number(lists.ids.ravel())
+        rows, table, sink = (
+            rows.reshape(len(places), -1),
+            sources.terms(distinct),
+            output.open(places),
         )
+        carried, ranks = powers.empty_sums(2, len(places)), np.zeros(len(places), np.int64)
+        step = max(1, _CACHED_CELLS // (len(places) * powers.n_terms))
+        space = np.empty((min(step, len(ks)), len(places), powers.n_terms))
+        for start in range(0, len(ks), step):
+            due = ks[start : start + step]
+            sums = space[: len(due)]
+            running_sums(table, rows, lists.distances, due, powers.in_logs, carried, ranks, sums)
+            sink.emit(sums, cells[start : start + step])
+        return sink
+
+    size = max(1, min(count_lanes(powers), MOST_TABLE_CELLS // (4 * most * powers.n_terms)))
+    visit_neighbours(
+        sources, index, queries, most, size, visit, lambda s: output.close(s, len(ks)), workers
+    )
+
+
+def _sweep_balls(
+    balls: SummedTree, queries: Queries, ks: Ints, cells: Ints, output: Output, workers: int | None
+) -> None:
+    size = limit_batch(_BALLS_AT_ONCE, balls.sources.x)
+    order = spatial_order(queries, size, workers)
+
+    def task(span: tuple[int, int]) -> Sink:
+        places = order[slice(*span)]
+        batch, sink = some_queries(queries, places), output.open(places)
+
+        def emit(i: int) -> None:
+            sink.emit(balls.sums(batch, int(ks[i]))[None], cells[i : i + 1])
+
+        run(emit, range(len(ks)), 1, lambda _: None)  # Ctrl-C can stop a run
+        return sink
+
+    run(task, even_ranges(len(order), size), workers, lambda sink: output.close(sink, len(ks)))
 
 
 def alpha_knn(
@@ -111,7 +170,8 @@ def alpha_knn(
 ) -> Labelled:
     """Predict each composition as the Fréchet mean of its k nearest rows.
 
-    Neighbours are exact, and of equally distant rows the earlier one wins.
+    Neighbours are exact. Rows at the k-th distance share what is left of k equally, so the order
+    of the rows never matters. To predict again and again, use `fit_alpha_knn`.
 
     Parameters
     ----------
@@ -140,13 +200,47 @@ def alpha_knn(
     >>> cb.alpha_knn([0, 1, 5], y, [0.4], alpha=[0, 0.5, 1], k=[1, 2]).shape
     (3, 2, 1, 2)
     """
-    return predict_grid(
-        "alpha_knn",
-        *NearestRows.read(k, metric),
-        (*read_training(x, y), x_new),
-        alpha,
-        close_powers=close_powers,
-        standardize=standardize,
-        workers=workers,
-        progress=progress,
+    method = NearestRows.read(k, metric)
+    model = Model.read(method, read_training(x, y), alpha, close_powers, standardize, workers)
+    return model.predict(x_new, "alpha_knn", workers, progress)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KNNFit(LocalFit):
+    """What `fit_alpha_knn` returns: a `LocalFit` with its `k` and `metric`."""
+
+    k: Any
+    metric: str
+
+
+def fit_alpha_knn(
+    x: Data,
+    y: Data,
+    *,
+    alpha: Data = 1.0,
+    k: Data = 10,
+    metric: str = "euclidean",
+    close_powers: bool = False,
+    standardize: bool = False,
+    workers: int | None = None,
+) -> KNNFit:
+    """Check and index the rows once, so that `predict` need not pass over them.
+
+    The arguments are those of `alpha_knn`. The fit keeps a copy of `x` and `y`, unless they are
+    read-only memory maps.
+
+    Examples
+    --------
+    >>> cb.fit_alpha_knn([0, 1, 5], [[8, 2], [6, 4], [1, 9]], k=2).predict([0.4])
+    array([[0.7, 0.3]])
+    """
+    method = NearestRows.read(k, metric)
+    model = Model.read(method, read_training(x, y), alpha, close_powers, standardize, workers)
+    return KNNFit(
+        model.fitted(workers),
+        as_given(*read_grid(alpha, "alpha")),
+        bool(close_powers),
+        bool(standardize),
+        as_given(method.grid, method.several),
+        metric,
     )

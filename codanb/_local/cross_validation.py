@@ -1,99 +1,101 @@
 """The one cross-validation loop."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels.frechet import SCORE_JS, SCORE_KL, Powers, Sink, load_shares
-from .._runtime.parallel import count_workers, run
+from .._geometry.divergence import js_divergence, kl_divergence
+from .._geometry.frechet import Powers
+from .._geometry.simplex import closure
+from .._kernels.groups import gather
+from .._kernels.sums import add_lists
+from .._runtime.parallel import count_workers, row_ranges, rows_per_task, run
 from .._runtime.progress import progress_bar
-from .._runtime.typing import Data, Floats, Ints
-from .._tables import Table, check_same_rows, read_choice, read_count
-from .problem import Method, Problem, choose_metric, largest_predictor
+from .._runtime.typing import Floats, Ints
+from .._tables import Table
+from .metric import NO_FOLDS, Metric, deviations_without_each_fold, plain_metric
+from .model import Method
+from .output import Scores
+from .sources import Sources
 
-_LOSSES = {"kl": SCORE_KL, "js": SCORE_JS}
-_SMALL_CELLS = 1 << 18
+LOSSES = {"kl": kl_divergence, "js": js_divergence}
+# Indexing the other rows is repeated for each set of folds, and the rows within a set are compared
+# one by one. Sets of this many times the root of n rows balance the two.
+_SET_SIZE = 16
+_SMALL_CELLS = 1 << 14
 
 
-def read_folds(folds: Data, x: Table, y: Table, rng: Any) -> Ints:
-    """Each row's fold, numbered from 0."""
-    if np.isscalar(folds) or getattr(folds, "ndim", 1) == 0 or folds is None:
-        n_folds = read_count(folds, "folds", least=2)
-        if n_folds > x.n_rows:
-            raise ValueError(
-                f"folds is {n_folds}, but x has {x.n_rows} row(s). Use at most one fold a row."
-            )
-        return np.random.default_rng(rng).permutation(x.n_rows) % n_folds
+@dataclass(frozen=True)
+class CrossValidation:
+    x: Table
+    y: Table
+    folds: Ints
+    largest: float  # of the predictors
+    powers: Powers
+    loss: str
+    workers: int | None
+    progress: bool
 
-    import pandas as pd
+    def _sets_of_folds(self, method: Method) -> Iterator[range]:
+        """The folds that are held out in one sweep, where each query does not see its own."""
+        sizes = np.bincount(self.folds)
+        if method.hides_folds_cheaply(self.x, self.folds, self.workers):
+            yield range(len(sizes))
+            return
+        first, ends = 0, np.append(0, sizes.cumsum())
+        while first < len(sizes):
+            most = ends[first] + _SET_SIZE * math.sqrt(len(self.folds))
+            stop = max(first + 1, int(ends.searchsorted(most, "right")) - 1)
+            yield range(first, stop)
+            first = stop
 
-    try:
-        labels = (
-            np.fromiter(folds, object) if isinstance(folds, list | tuple) else np.asarray(folds)
+    def scores(self, method: Method, standardize: bool) -> Floats:
+        """The mean divergence of held-out rows, for each alpha and each cell of the grid."""
+        x, y, folds, workers = self.x, self.y, self.folds, self.workers
+        deviations = deviations_without_each_fold(x, folds, workers) if standardize else None
+        shape = len(self.powers.alphas), len(method.grid)
+
+        def choose_metric(held_out: range) -> Metric:
+            if deviations is None:
+                return plain_metric(x.n_columns, self.largest, method.squared)
+            return method.standard_metric(deviations[held_out.start : held_out.stop])
+
+        def score(held_out: range) -> Floats:
+            is_query = (folds >= held_out.start) & (folds < held_out.stop)
+            rows, metric = np.flatnonzero(is_query), choose_metric(held_out)
+            if len(held_out) == 1:
+                sources = Sources.of_rows(x, y, self.powers, rows=np.flatnonzero(~is_query))
+            else:
+                labels = np.where(is_query, folds - held_out.start, -1)
+                sources = Sources.of_rows(x, y, self.powers, folds=labels)
+            own = sources.folds[rows] if len(sources.folds) else NO_FOLDS
+            sources = sources.merge_equal_rows(len(rows), workers)
+            output = Scores(np.zeros(shape), self.powers, advance, y, rows, self.loss == "js")
+            method.sweep(sources, None, metric, metric.queries(x.take(rows), own), output, workers)
+            return output.totals
+
+        # Small data give each thread whole sets; large data would need an index for each.
+        sets, totals = list(self._sets_of_folds(method)), np.zeros(shape)
+        by_sets = x.source.size <= _SMALL_CELLS and len(sets) >= 2 * count_workers(workers)
+        with progress_bar("tuning", x.n_rows * len(method.grid), self.progress) as advance:
+            run(score, sets, workers if by_sets else 1, totals.__iadd__)
+        return np.maximum(totals, 0.0) / x.n_rows
+
+    def constant_score(self) -> float:
+        """That of the training rows' mean composition."""
+        y, n_folds = self.y, int(self.folds.max()) + 1
+        spans = row_ranges(y.n_rows, max(rows_per_task(y.n_columns), n_folds))
+        sums = np.zeros((n_folds + 2, y.n_columns))
+        for start, stop in spans:
+            order, starts = gather(self.folds[start:stop], n_folds)
+            shares = closure(y.rows(start, stop), workers=self.workers)
+            add_lists(shares, order, np.ones(len(order)), starts, None, sums[1:-1])
+        # Before and after each fold, since a difference from the total could cancel.
+        others = sums.cumsum(axis=0)[:-2] + sums[::-1].cumsum(axis=0)[::-1][2:]
+        losses = (
+            LOSSES[self.loss](y.rows(*span), others[self.folds[slice(*span)]], workers=self.workers)
+            for span in spans
         )
-        codes = pd.factorize(labels.reshape(len(labels)))[0].astype(np.int64)
-    except (TypeError, ValueError):
-        raise ValueError(
-            "folds must be a number, or one label for each row. From a list of (train, test) "
-            "splits, label each row with the split that tests it."
-        ) from None
-    index = folds.index if isinstance(folds, pd.Series | pd.DataFrame) else None
-    table = Table("folds", codes[:, None], (len(codes), 1), index=index)
-    check_same_rows(x, y, table)
-    if (missing := (codes < 0) | np.ma.getmask(folds).ravel()).any():
-        row = table.describe_row(int(missing.argmax()))
-        raise ValueError(f"folds has a missing label at {row}. Give every row a fold.")
-    if not codes.any():
-        raise ValueError("folds has only one label, which leaves no rows to train on. Use more.")
-    return codes
-
-
-def smallest_training_size(folds: Ints) -> int:
-    return len(folds) - int(np.bincount(folds).max())
-
-
-def cross_validate(
-    name: str,
-    method: Method,
-    data: tuple[Table, Table, Ints],
-    powers: Powers,
-    *,
-    loss: str,
-    standardize: bool,
-    workers: int | None,
-    progress: bool,
-) -> Floats:
-    """The mean divergence of held-out rows, for each alpha and each cell of the method's grid."""
-    x, y, folds = data
-    mode = _LOSSES[read_choice(loss, "loss", _LOSSES)]
-    method.check_rows(smallest_training_size(folds), "the smallest training set has")
-    largest = largest_predictor(x, workers)
-    shape = (len(powers.alphas), len(method.grid), 1, 1)
-
-    def score_fold(fold: int) -> Floats:
-        kept, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        training, scores = x.subset(kept), np.zeros(shape)
-        metric, unit = choose_metric(training, largest, method.squared, standardize, workers)
-        problem = Problem(training, y, x.subset(held_out), powers, metric, unit, kept)
-
-        def sink_for(start: int, stop: int) -> Sink:
-            observed = np.empty((2, y.n_columns, stop - start))
-            load_shares(y.take(held_out[start:stop]), *observed, np.empty(stop - start))
-            return Sink(mode, np.zeros(shape), 0, observed)
-
-        def collect(done: tuple[Sink, int]) -> None:
-            np.add(scores, done[0].out, out=scores)
-            advance(done[1])
-
-        method.sweep(problem, sink_for, collect, workers)
-        return scores
-
-    # Small data give each thread whole folds; large data would need a copy of x for each.
-    sizes = np.bincount(folds)
-    by_folds = x.source.size <= _SMALL_CELLS and sizes.max() * 4 * count_workers(workers) <= len(
-        folds
-    )
-    totals = np.zeros(shape)
-    with progress_bar(name, x.n_rows, progress) as advance:
-        run(score_fold, range(len(sizes)), workers if by_folds else 1, totals.__iadd__)
-    return np.maximum(totals[:, :, 0, 0], 0.0) / x.n_rows
+        return float(sum(loss.sum() for loss in losses) / y.n_rows)

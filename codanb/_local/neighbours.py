@@ -1,161 +1,252 @@
-"""Exact nearest neighbours. Of equally distant rows the earlier one wins.
+"""Exact nearest neighbours, with every row that ties with the k-th.
 
-The rows are cut into shards. With few queries, each thread indexes and searches its shards one at
-a time, and the threads' lists are merged. Many queries share the indexes of all shards.
+A search fills lists of a fixed length, and says how far each can be trusted. The queries for which
+that is not beyond their k-th distance are searched again, with longer lists.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from itertools import pairwise, product
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .._kernels.nearest import Best, Metric
+from .._kernels import kdtree, screen
+from .._kernels.kdtree import Tree
+from .._kernels.nearest import FARTHEST, Lists, Queries, new_lists, settle
 from .._kernels.ordering import sort_rows
 from .._runtime.blas import serial_blas
-from .._runtime.parallel import Result, count_workers, run
+from .._runtime.parallel import Result, count_workers, even_ranges, row_ranges, run
+from .._runtime.typing import Floats, Ints
 from .._tables import Table, conform
-from .indexes import (
-    Index,
-    Space,
-    build_screen,
-    build_tree,
-    empty_lists,
-    some_lists,
-    tree_would_prune,
-)
+from .metric import some_queries
+from .sources import Sources
+from .tree import build_tree, leaf_size, sample_rows, spatial_order
+
+_FEW_PREDICTORS = 5  # with no more, a tree always pays
+_PROBE_ROWS, _PROBE_QUERIES = 1 << 13, 16
+_LARGEST_SHARE_SEEN = 0.25  # of the probe's rows; beyond it the screen is the faster
+_SHARD_ROWS = 1 << 19  # beyond this, building a tree slows down
+_SHARD_CELLS = 1 << 22  # is indexed, or screened, within a fraction of a second
+_SCREENED_QUERIES = 512
+_MOST_ENTRIES = 1 << 20  # in the lists of one thread
+_MOST_STREAMS = 8
+_SPARE = 8
+_CELLS_PER_TASK = 1 << 28
+_ROWS_PER_FEW_QUERIES = 256
 
 Span = tuple[int, int]
-
-_SHARD_ROWS_PER_QUERY = 512  # every query visits every shard
-_CACHED_SHARD_CELLS = 1 << 18
-_FAST_SHARD_ROWS = 1 << 19  # beyond this, building a tree slows down
-_LARGEST_SHARD_CELLS = 1 << 22  # is indexed, or searched, within a fraction of a second
-_MOST_STREAMS = 8
-_MOST_STREAMED_NEIGHBOURS = 1 << 21
-_NEIGHBOURS_PER_BATCH = 1 << 20
-_UNCACHED_CELLS = 1 << 18  # from this size of x, it pays to put many queries in order
+Index = Tree | Literal["screen"]
+_Visit = tuple[list[Any], Ints]  # a visit's result, if there was one, and the unsettled queries
 
 
-def _cut_shards(x: Table, n_queries: int, k: int, use_tree: bool) -> list[Span]:
-    """Each has at least k rows."""
-    wanted = min(_SHARD_ROWS_PER_QUERY * n_queries, max(_FAST_SHARD_ROWS, 16 * n_queries))
-    largest = _LARGEST_SHARD_CELLS // (1 if use_tree else 4)  # a screen reads every cell
-    cells = min(max(wanted * x.n_columns, _CACHED_SHARD_CELLS), largest)
-    count = max(1, min(math.ceil(x.n_rows * x.n_columns / cells), x.n_rows // k))
-    return list(pairwise(i * x.n_rows // count for i in range(count + 1)))
+class _Search(NamedTuple):
+    # Gives lists of a length for some queries, and the horizons that `settle` asks for.
+    find: Callable[[Queries, int], tuple[Lists, Floats]]
+    batch_size: int
 
 
-def _ignore(_: object) -> None:
-    """For loops that go through the runner only so that Ctrl-C can stop them."""
+def tree_would_prune(sources: Sources, queries: Queries, k: int) -> bool:
+    """Try one on a sample: what matters is how many dimensions the data really fill."""
+    x, n_queries = sources.x, len(queries.points)
+    if x.n_columns <= _FEW_PREDICTORS or n_queries < _PROBE_QUERIES:
+        return x.n_columns <= _FEW_PREDICTORS
+    size = min(_PROBE_ROWS, _SHARD_CELLS // (16 * x.n_columns) + 1)
+    rows = x.subset(sample_rows(x.n_rows, size))
+    probes = some_queries(queries, sample_rows(n_queries, _PROBE_QUERIES))
+    tree = build_tree(rows, queries.scales, leaf_size(rows.n_rows, x.n_columns, n_queries), 1)
+    # One more than its share of k, since a probe may be in the sample, and find itself at once.
+    lists = Lists(*new_lists(_PROBE_QUERIES, 1 + math.ceil(k * rows.n_rows / x.n_rows)))
+    return kdtree.search(tree, probes, lists) < _LARGEST_SHARE_SEEN * rows.n_rows * _PROBE_QUERIES
 
 
-@dataclass
-class _Search:
-    x: Table
-    queries: Table
-    k: int
-    metric: Metric
-    use_tree: bool
-    visit: Callable[[int, int, Best], Any]
-    collect: Callable[[Any], object]
-    workers: int | None
+def limit_batch(n_queries: int, x: Table) -> int:
+    """No more queries than a tree that does not prune can serve within a fraction of a second."""
+    if x.n_columns <= _FEW_PREDICTORS:
+        return n_queries
+    return max(1, min(n_queries, _CELLS_PER_TASK // x.source.size))
 
-    def index(self, shard: Span, space: Space) -> Index:
-        build = build_tree if self.use_tree else build_screen
-        return build(self.x.rows(*shard), shard[0], self.queries.n_rows, self.metric, space)
 
-    def stream(self, shards: Sequence[Span], spans: Sequence[Span], n_streams: int) -> None:
-        """Each thread holds one index at a time."""
-        # A screen costs so little to build that it is better to share out the queries.
-        by_queries = not self.use_tree and len(spans) >= n_streams
-        n_lists = 1 if by_queries else n_streams
-        lists = [empty_lists(self.queries.n_rows, self.k) for _ in range(n_lists)]
+def search_tree(tree: Tree, queries: Queries, length: int) -> tuple[Lists, Floats]:
+    lists = Lists(*new_lists(len(queries.points), length))
+    kdtree.search(tree, queries, lists)
+    return lists, lists.distances[:, -1].copy()
 
-        def follow(number: int) -> None:
-            share, best, space = slice(number, None, n_streams), lists[number % n_lists], Space()
 
-            def search_shard(shard: Span) -> None:
-                search = self.index(shard, space).search
+def _stream(
+    improve: Callable[[Lists, Span], object],
+    shards: list[Span],
+    shape: tuple[int, int],
+    workers: int | None,
+) -> Lists:
+    """Each thread carries lists of that shape through its share of the shards."""
+    n_streams = min(count_workers(workers), _MOST_STREAMS, len(shards))
 
-                def improve(span: Span) -> None:
-                    search(self.queries.rows(*span), self.metric, some_lists(best, slice(*span)))
+    def follow(number: int) -> Lists:
+        lists = Lists(*new_lists(*shape))
+        run(partial(improve, lists), shards[number::n_streams], 1, lambda _: None)
+        return lists
 
-                run(improve, spans[share] if by_queries else spans, 1, _ignore)
+    found: list[Lists] = []
+    run(follow, range(n_streams), workers, found.append)
+    if n_streams == 1:
+        return found[0]
+    distances, ids = (np.hstack(arrays) for arrays in zip(*found, strict=True))
+    run(
+        lambda span: sort_rows(distances[slice(*span)], ids[slice(*span)]),
+        even_ranges(len(ids), max(1, _MOST_ENTRIES // (16 * ids.shape[1]))),
+        workers,
+        lambda _: None,
+    )
+    return Lists(distances[:, : shape[1]].copy(), ids[:, : shape[1]].copy())
 
-            run(search_shard, shards if by_queries else shards[share], 1, _ignore)
 
-        def merge(span: Span) -> Any:
-            distances = np.hstack([best.distances[slice(*span)] for best in lists])
-            ids = np.hstack([best.ids[slice(*span)] for best in lists])
-            sort_rows(distances, ids)
-            return self.visit(*span, Best(distances[:, : self.k], ids[:, : self.k].copy()))
+def _search_shards(
+    sources: Sources, workers: int | None, queries: Queries, length: int
+) -> tuple[Lists, Floats]:
+    """For few queries: each thread indexes one shard of the rows at a time."""
+    x, n_queries = sources.x, len(queries.points)
 
-        run(follow, range(n_streams), self.workers, _ignore)
-        run(merge, spans, self.workers, self.collect)
+    def improve(lists: Lists, shard: Span) -> None:
+        size = leaf_size(shard[1] - shard[0], x.n_columns, n_queries)
+        kdtree.search(build_tree(x, queries.scales, size, 1, sources.folds, shard), queries, lists)
 
-    def share_indexes(self, shards: Sequence[Span], spans: Sequence[Span]) -> None:
-        """All indexes are kept, and each thread takes a batch of queries through them."""
-        indexes: list[Index] = []
-        run(lambda shard: self.index(shard, Space()), shards, self.workers, indexes.append)
-        size = 1
-        if self.use_tree and self.x.source.size >= _UNCACHED_CELLS:
-            fitting = _NEIGHBOURS_PER_BATCH // (self.k * (spans[0][1] - spans[0][0]))
-            size = max(1, min(fitting, len(spans) // (8 * count_workers(self.workers))))
-        batches = [spans[i : i + size] for i in range(0, len(spans), size)]
-        task = partial(self._search_batch, indexes)
-        run(task, batches, self.workers, lambda results: [*map(self.collect, results)])
+    shards = even_ranges(x.n_rows, min(_SHARD_ROWS, _SHARD_CELLS // x.n_columns + 1))
+    lists = _stream(improve, shards, (n_queries, length), workers)
+    return lists, lists.distances[:, -1].copy()
 
-    def _search_batch(self, indexes: list[Index], batch: Sequence[Span]) -> list[Any]:
-        first = batch[0][0]
-        rows, order = self.queries.rows(first, batch[-1][1]), None
-        if len(batch) > 1:
-            order = indexes[0].visiting_order(rows)
-            rows = conform(rows.take(order, axis=0))
-        best = empty_lists(len(rows), self.k)
-        pieces = [slice(start - first, stop - first) for start, stop in batch]
 
-        def improve(job: tuple[slice, Index]) -> None:
-            job[1].search(rows[job[0]], self.metric, some_lists(best, job[0]))
+def _choose_frame(sources: Sources, queries: Queries, dtype: type) -> tuple[screen.Frame, float]:
+    """The frame, and what its distances must be multiplied by."""
+    sample = sources.x.take(sample_rows(sources.x.n_rows, 15))
+    centre = np.sort(sample, axis=0)[len(sample) // 2]
+    scales = queries.scales.min(axis=0)  # gives a lower bound for every fold
+    size = float((np.abs(sample - centre) * scales).max()) or float(scales.max())
+    error = (len(centre) + 8) * (float(np.finfo(dtype).eps) + 2.0**-50)
+    frame = screen.Frame(centre, scales / size, queries.squared, error)
+    return frame, size * size if queries.squared else size
 
-        def visit(i: int) -> Any:
-            return self.visit(*batch[i], some_lists(best, pieces[i]))
 
-        run(improve, list(product(pieces, indexes)), 1, _ignore)
-        sort_rows(*best)
-        if order is not None:
-            places = np.empty_like(order)
-            places[order] = np.arange(len(order))
-            best = Best(best.distances.take(places, axis=0), best.ids.take(places, axis=0))
-        results: list[Any] = []
-        run(visit, range(len(batch)), 1, results.append)
-        return results
+def _screen(
+    sources: Sources, dtype: type, workers: int | None, queries: Queries, length: int
+) -> tuple[Lists, Floats]:
+    x, (n_queries, p) = sources.x, queries.points.shape
+    frame, unit = _choose_frame(sources, queries, dtype)
+    lifted: Any = np.empty((n_queries, p + 1), dtype)
+    screen.lift(queries.points, frame, lifted)
+    columns = np.multiply(lifted.T, -2 if queries.squared else 1, order="C")
+    columns[p] = 1
+    folds = sources.folds, queries.folds
+
+    def improve(lists: Lists, shard: Span) -> None:
+        screen.search(x.rows(*shard), shard[0], folds, frame, columns, lists)
+
+    shards = even_ranges(x.n_rows, max(_SCREENED_QUERIES, _SHARD_CELLS // (2 * p)))
+    with serial_blas():
+        lists = _stream(improve, shards, (n_queries, length), workers)
+    underflow = p * math.sqrt(np.finfo(dtype).tiny)
+    bounds = lists.distances[:, -1] + lifted[:, p] - underflow
+    with np.errstate(over="ignore", invalid="ignore"):
+        horizons = np.where(bounds < np.inf, np.minimum(bounds * unit, FARTHEST), np.inf)
+    for start, stop in row_ranges(n_queries, max(1, _MOST_ENTRIES // (4 * length * p))):
+        for first, last in row_ranges(length, max(1, _MOST_ENTRIES // p)):
+            part = slice(start, stop), slice(first, last)
+            rows = x.take(lists.ids[part].clip(min=0).ravel()).reshape(stop - start, -1, p)
+            screen.measure(rows, queries, (start, first), lists.distances)
+    return lists, horizons
+
+
+def build_index(sources: Sources, like: Queries, k: int, workers: int | None) -> Index:
+    """An index for any number of queries, of which some are given."""
+    x = sources.x
+    if not tree_would_prune(sources, like, k):
+        return "screen"
+    size = leaf_size(x.n_rows, x.n_columns, math.inf)
+    return build_tree(x, like.scales, size, workers, sources.folds)
+
+
+def _choose_search(
+    sources: Sources,
+    index: Index | None,
+    scales: Floats,
+    shape: tuple[int, int],
+    dtype: type,
+    batch_size: int,
+    workers: int | None,
+) -> _Search:
+    x, (n_queries, length) = sources.x, shape
+    if isinstance(index, Tree):
+        return _Search(partial(search_tree, index), batch_size)
+    if index == "screen":
+        if n_queries > _SCREENED_QUERIES:  # threads share out the queries, and not the rows
+            sources, workers = replace(sources, x=replace(x, source=conform(x.source[:]))), 1
+        return _Search(partial(_screen, sources, dtype, workers), _SCREENED_QUERIES)
+    few = x.n_rows > max(_SHARD_ROWS, _ROWS_PER_FEW_QUERIES * n_queries)
+    if few and n_queries * length <= _MOST_ENTRIES:
+        return _Search(partial(_search_shards, sources, workers), n_queries)
+    size = leaf_size(x.n_rows, x.n_columns, n_queries)
+    tree = build_tree(x, scales, size, workers, sources.folds)
+    return _Search(partial(search_tree, tree), batch_size)
 
 
 def visit_neighbours(
-    x: Table,
-    queries: Table,
+    sources: Sources,
+    index: Index | None,
+    queries: Queries,
     k: int,
-    metric: Metric,
-    spans: Sequence[Span],
-    visit: Callable[[int, int, Best], Result],
+    batch_size: int,
+    visit: Callable[[Ints, Lists], Result],
     collect: Callable[[Result], object],
     workers: int | None,
 ) -> None:
-    """Call `visit(start, stop, neighbours)` for each span of queries, with the nearest row first.
+    """Call `visit(places, lists)` for batches of the queries, with the nearest source first.
 
-    Visits run in threads, and `collect` gets their results in order.
+    Visits run in threads, and `collect` gets their results in an order that the input decides.
     """
-    use_tree = tree_would_prune(x, queries, k, metric)
-    search = _Search(x, queries, k, metric, use_tree, visit, collect, workers)
-    shards = _cut_shards(x, queries.n_rows, k, use_tree)
-    n_streams = min(count_workers(workers), _MOST_STREAMS, len(shards))
-    with nullcontext() if use_tree else serial_blas():
-        if len(shards) > 1 and n_streams * queries.n_rows * k <= _MOST_STREAMED_NEIGHBOURS:
-            search.stream(shards, spans, n_streams)
-        else:
-            search.share_indexes(shards, spans)
+    if index is None and not tree_would_prune(sources, queries, k):
+        index = "screen"
+    screened = isinstance(index, str)
+    # The screen's rough order needs more spare places, and its first try is in single precision.
+    length = k + (k // 2 + _SPARE if screened else 1)
+    dtype: type = np.float32
+    n_queries = len(queries.points)
+    pending = np.arange(n_queries) if screened else spatial_order(queries, batch_size, workers)
+    unsettled: list[Ints] = []
+
+    def settle_and_visit(places: Ints, lists: Lists, horizons: Floats) -> _Visit:
+        settled = np.empty(len(places), np.bool_)
+        n_settled = settle(lists, horizons, sources.counts, k, settled)
+        if n_settled == len(places):
+            return [visit(places, lists)], places[:0]
+        lists = Lists(lists.distances[settled], lists.ids[settled])
+        return [visit(places[settled], lists)] if n_settled else [], places[~settled]
+
+    def search_batch(span: Span) -> list[_Visit]:
+        places = pending[slice(*span)]
+        (distances, ids), horizons = search.find(some_queries(queries, places), length)
+        parts = [slice(*part) for part in even_ranges(len(places), batch_size)]
+        visits: list[_Visit] = []
+        run(
+            lambda p: settle_and_visit(places[p], Lists(distances[p], ids[p]), horizons[p]),
+            parts,
+            workers,
+            visits.append,
+        )
+        return visits
+
+    def collect_batch(visits: list[_Visit]) -> None:
+        for results, left in visits:
+            unsettled.append(left)
+            for result in results:
+                collect(result)
+
+    while len(pending):
+        length = min(length, sources.x.n_rows + 1)
+        search = _choose_search(
+            sources, index, queries.scales, (len(pending), length), dtype, batch_size, workers
+        )
+        size = max(1, min(search.batch_size, _MOST_ENTRIES // length))
+        run(search_batch, even_ranges(len(pending), size), workers, collect_batch)
+        pending, length, dtype = np.concatenate(unsettled), 4 * length + _SPARE, np.float64
+        unsettled.clear()

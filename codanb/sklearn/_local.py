@@ -1,40 +1,32 @@
 """α-kNN and α-kernel regression as estimators."""
 
-import numpy as np
+from typing import Any
 
 import codanb
 
-from .._geometry.frechet import read_powers
-from .._local.alpha_kernel import Bandwidths
-from .._local.alpha_knn import NearestRows
-from .._local.problem import largest_predictor, read_training
 from .._runtime.typing import Data
 from .._tables import Table, read_count, read_number
 from ._regressors import ResponseRegressor
 
 
 class _LocalRegressor(ResponseRegressor):
-    """Like scikit-learn's own neighbours, these keep the training data and do not copy it."""
+    """The fitted model is `model_`."""
 
-    _function: str
-
-    def _check_size(self, n_rows: int) -> None:
+    def _fit_model(self, x: Table, y: Data, **options: Any) -> codanb.LocalFit:
         raise NotImplementedError
 
     def _learn(self, x: Table, y: Data) -> None:
-        x, parts = read_training(x, y)
-        self._check_size(x.n_rows)
-        largest_predictor(x, self.workers)
-        read_powers(parts, np.array([read_number(self.alpha, "alpha")]), False, self.workers)
-        self._training, self._options = (x, parts), self.get_params()
+        read_number(self.alpha, "alpha")  # the functions would also take a grid
+        options = self.get_params()
+        del options["progress"]
+        self.model_ = self._fit_model(x, y, **options)
 
     def _predict(self, x: Data) -> Data:
-        options = {**self._options, "workers": self.workers}
-        return getattr(codanb, self._function)(*self._training, x, **options)
+        return self.model_.predict(x, workers=self.workers, progress=self.progress)
 
 
 class AlphaKNNRegressor(_LocalRegressor):
-    """`codanb.alpha_knn`, for one alpha and one k.
+    """`codanb.fit_alpha_knn`, for one alpha and one k.
 
     To search over these, `codanb.tune_alpha_knn` is far faster than ``GridSearchCV``.
 
@@ -44,8 +36,6 @@ class AlphaKNNRegressor(_LocalRegressor):
     >>> AlphaKNNRegressor(k=2).fit([[0], [1], [5]], [[8, 2], [6, 4], [1, 9]]).predict([[0.4]])
     array([[0.7, 0.3]])
     """
-
-    _function = "alpha_knn"
 
     def __init__(
         self,
@@ -66,13 +56,14 @@ class AlphaKNNRegressor(_LocalRegressor):
         self.workers = workers
         self.progress = progress
 
-    def _check_size(self, n_rows: int) -> None:
-        method, _ = NearestRows.read(read_count(self.k, "k"), self.metric)
-        method.check_rows(n_rows, f"X has n_samples={n_rows}:")
+    def _fit_model(self, x: Table, y: Data, **options: Any) -> codanb.LocalFit:
+        if read_count(self.k, "k") > x.n_rows:  # in the words that scikit-learn's tools know
+            raise ValueError(f"k is {self.k}, but X has n_samples={x.n_rows}. Use k <= {x.n_rows}.")
+        return codanb.fit_alpha_knn(x, y, **options)
 
 
 class AlphaKernelRegressor(_LocalRegressor):
-    """`codanb.alpha_kernel`, for one alpha and one h.
+    """`codanb.fit_alpha_kernel`, for one alpha and one h.
 
     The bandwidth is in the units of X: set it, or use ``standardize=True``.
 
@@ -82,8 +73,6 @@ class AlphaKernelRegressor(_LocalRegressor):
     >>> AlphaKernelRegressor(h=0.5).fit([[0], [1]], [[8, 2], [6, 4]]).predict([[0.5]])
     array([[0.7, 0.3]])
     """
-
-    _function = "alpha_kernel"
 
     def __init__(
         self,
@@ -104,5 +93,6 @@ class AlphaKernelRegressor(_LocalRegressor):
         self.workers = workers
         self.progress = progress
 
-    def _check_size(self, n_rows: int) -> None:
-        Bandwidths.read(read_number(self.h, "h"), self.kernel)
+    def _fit_model(self, x: Table, y: Data, **options: Any) -> codanb.LocalFit:
+        read_number(self.h, "h")
+        return codanb.fit_alpha_kernel(x, y, **options)

@@ -13,9 +13,11 @@ from codanb.datasets import make_polynomial
 arguments = read_arguments(__doc__, quick="thousands of rows in place of millions")
 sizes = np.arange(1, 11) * (1000 if arguments.quick else 1_000_000)
 x_new = np.random.default_rng(1).standard_normal(1000)
+alphas, bandwidths = np.arange(11) / 10, np.geomspace(0.05, 1, 10)
 methods = {
     "OLS": lambda x, y: cb.logratio_regression(x, y).predict(x_new),
-    "α-kNN": lambda x, y: cb.alpha_knn(x, y, x_new, alpha=np.arange(11) / 10, k=range(2, 101)),
+    "α-kNN": lambda x, y: cb.alpha_knn(x, y, x_new, alpha=alphas, k=range(2, 101)),
+    "α-kernel": lambda x, y: cb.alpha_kernel(x, y, x_new, alpha=alphas, h=bandwidths),
     "KL": lambda x, y: cb.kl_regression(x, y).predict(x_new),
 }
 

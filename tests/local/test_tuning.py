@@ -145,3 +145,87 @@ def test_default_bandwidths_reach_the_bulk_of_a_skewed_predictor(rng):
     y = np.exp(np.c_[np.sin(3 * np.log(x)), np.zeros(1000)] + rng.normal(0, 0.1, (1000, 2)))
     wide = cb.tune_alpha_kernel(x, y, h=np.geomspace(1e-4, 1e4, 40))
     assert cb.tune_alpha_kernel(x, y).score < 1.1 * wide.score
+
+
+def weak_signal(rng, n):
+    x = rng.normal(size=n)
+    return x, cb.clr_inv(np.outer(np.tanh(x), [0, 0.1, -0.1, 0.05, 0]))
+
+
+@pytest.mark.parametrize(("n", "alpha", "most"), [(20_000, None, 0.0005), (200_000, 1, 0.00015)])
+def test_the_default_k_grows_with_the_rows(n, alpha, most, rng):
+    (x, mean), (new, truth) = weak_signal(rng, n), weak_signal(rng, 2000)
+    best = cb.tune_alpha_knn(x, rng.gamma(5 * mean), alpha=alpha)
+    assert cb.kl_divergence(truth, best.predict(new)).mean() < most
+    assert best.score < best.constant_score and "k" not in best.on_edge
+    assert_array_equal(best.k_grid[:102], [*range(1, 101), 158, 251])
+
+
+def test_the_default_k_stops_when_the_score_stops_improving(rng):
+    x = rng.random(3000)
+    y = np.exp(np.c_[np.sin(60 * x), np.zeros(3000)] + rng.normal(0, 0.1, (3000, 2)))
+    assert cb.tune_alpha_knn(x, y).k_grid.max() == 100
+
+
+def test_the_default_k_crosses_a_plateau_of_tied_rows(rng):
+    x = np.arange(3000) // 500
+    best = cb.tune_alpha_knn(x, rng.gamma(2, size=(3000, 3)), alpha=1)
+    assert np.ptp(best.scores[0, best.k_grid < 400]) < 1e-12 and best.k_grid.max() > 500
+
+
+@pytest.mark.parametrize("tune", TUNERS)
+def test_default_tuning_of_the_mines_on_their_hours(tune, data):
+    mines = data("mines")
+    best = tune(mines["EMP_HRS_TOTAL"], mines.filter(like="PCT_HRS_"))
+    assert best.score < best.constant_score
+
+
+def test_tuning_tries_both_units(data):
+    gemas = data("gemas")
+    x, y = gemas[["longitude", "latitude", "MeanTemp", "AnnPrec"]], gemas.loc[:, "Al":"Zr"]
+    best, raw = cb.tune_alpha_knn(x, y), cb.tune_alpha_knn(x, y, standardize=False)
+    assert best.standardize and best.fit.standardize and not raw.standardize
+    assert best.score == pytest.approx(0.072, abs=0.002) and raw.score > 0.085
+
+
+@pytest.mark.parametrize("tune", TUNERS)
+@pytest.mark.parametrize("noise", [1e-3, 1e3])
+def test_the_better_units_win(tune, noise, rng):
+    x = rng.normal(size=(300, 2))
+    y = np.exp(np.c_[np.sin(2 * x[:, 0]), np.zeros(300)] + rng.normal(0, 0.1, (300, 2)))
+    x[:, 1] *= noise
+    best, fixed = tune(x, y), tune(x, y, standardize=noise > 1)
+    assert best.standardize == (noise > 1)
+    assert_array_equal(best.scores, fixed.scores)
+    assert_array_equal(best.predict(x), fixed.predict(x))
+    assert not cb.tune_alpha_kernel(x, y, h=[0.3, 1]).standardize
+
+
+@pytest.mark.parametrize("loss", ["kl", "js"])
+@pytest.mark.parametrize("folds", [4, 90])
+def test_a_constant_is_scored_on_the_same_folds(loss, folds, problem):
+    best = cb.tune_alpha_knn(*problem, loss=loss, folds=folds)
+
+    def constant(x, y, new, *_):
+        return np.tile(naive.frechet_mean(y, 1), (len(new), 1))
+
+    right = naive.cross_validate(constant, *problem, [1], [1], best.folds, getattr(naive, loss))
+    assert best.constant_score == pytest.approx(right.item(), rel=1e-12)
+    assert f"{best.score:.4g}, against {right.item():.4g} for a constant" in repr(best)
+
+
+def test_limits_are_no_edges(problem):
+    assert cb.tune_alpha_knn(*problem, alpha=[1, 9], k=[4]).on_edge == ()
+    assert cb.tune_alpha_knn(*problem, alpha=[1], k=[1, 81]).on_edge == ()
+    assert cb.tune_alpha_knn(*problem, alpha=[0.9, 9], k=[2, 81]).on_edge == ("alpha", "k")
+
+
+@pytest.mark.parametrize("tune", TUNERS)
+def test_editing_a_result_changes_nothing(tune, problem):
+    best = tune(*problem)
+    predicted, printed = best.predict(problem[0]), repr(best)
+    for value in vars(best).values():
+        if isinstance(value, np.ndarray):
+            value[...] = 1
+    assert_array_equal(best.predict(problem[0]), predicted)
+    assert repr(best) == printed

@@ -35,14 +35,15 @@ def distances(x, query, squared):
     return sum(np.abs(gap) ** (2 if squared else 1) for gap in (x - query).T)
 
 
-def neighbours(x, queries, k, metric="euclidean"):
-    squared = metric == "euclidean"
-    return np.array([np.argsort(distances(x, q, squared), kind="stable")[:k] for q in queries])
+def knn_weights(x, query, k, metric="euclidean"):
+    d = distances(x, query, metric == "euclidean")
+    edge = np.sort(d)[k - 1]
+    return (d < edge) + (d == edge) * (k - (d < edge).sum()) / (d == edge).sum()
 
 
 def alpha_knn(x, y, x_new, alpha, k, metric="euclidean", close_powers=False):
-    rows = neighbours(x, x_new, k, metric)
-    return np.array([frechet_mean(y[near], alpha, None, close_powers) for near in rows])
+    weights = [knn_weights(x, query, k, metric) for query in x_new]
+    return np.array([frechet_mean(y[w > 0], alpha, w[w > 0], close_powers) for w in weights])
 
 
 def alpha_kernel(x, y, x_new, alpha, h, kernel="gaussian", close_powers=False):

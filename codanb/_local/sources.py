@@ -1,0 +1,135 @@
+"""The training rows as a search sees them: single rows, and large groups of equal ones."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._geometry.frechet import Powers
+from .._kernels import groups
+from .._kernels.sums import add_lists
+from .._runtime.parallel import map_ranges, row_ranges, rows_per_task, run
+from .._runtime.typing import Floats, Ints
+from .._tables import Table, conform
+from .metric import NO_FOLDS
+
+_SMALLEST_GROUP = 16
+_CACHED_CELLS = 1 << 17
+MOST_TABLE_CELLS = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Ids count the single rows first, and then the `sums`."""
+
+    x: Table  # a point for each source
+    y: Table
+    powers: Powers
+    rows: Ints | None  # where the single rows are in y, unless they are all of it
+    folds: Ints  # of each source, or empty. No query has the fold -1.
+    sums: Floats  # the summed terms of sources that stand for several rows
+    counts: Floats  # the rows in each source, or empty if that is always 1
+
+    @classmethod
+    def of_rows(
+        cls, x: Table, y: Table, powers: Powers, rows: Ints | None = None, folds: Ints = NO_FOLDS
+    ) -> "Sources":
+        points = x if rows is None else x.subset(rows)
+        return cls(points, y, powers, rows, folds, np.empty((0, powers.n_terms)), np.empty(0))
+
+    def _responses(self, ids: Ints) -> Floats:
+        return self.y.take(ids if self.rows is None else self.rows[ids])
+
+    def terms(self, ids: Ints) -> Floats:
+        if not len(self.sums):
+            return self.powers.terms(self._responses(ids))
+        n_single = self.y.n_rows if self.rows is None else len(self.rows)
+        single, summed = np.flatnonzero(ids < n_single), np.flatnonzero(ids >= n_single)
+        table = np.empty((len(ids), self.powers.n_terms))
+        self.powers.write_terms(self._responses(ids[single]), single, table)
+        table[summed] = self.sums[ids[summed] - n_single]
+        return table
+
+    def sum_runs(self, ids: Ints, starts: Ints, workers: int | None) -> Floats:
+        """The summed terms of each run of `ids`, from one of `starts` to the next."""
+        total = self.powers.empty_sums(len(starts) - 1)
+
+        def task(span: tuple[int, int]) -> tuple[Floats, Floats]:
+            first, stop = starts.searchsorted(span[0], "right") - 1, starts.searchsorted(span[1])
+            size, sums = span[1] - span[0], self.powers.empty_sums(int(stop - first))
+            own_starts = (starts[first : stop + 1] - span[0]).clip(0, size)
+            table = self.terms(ids[slice(*span)])
+            add_lists(table, np.arange(size), np.ones(size), own_starts, self.powers.in_logs, sums)
+            return total[first:stop], sums
+
+        spans = row_ranges(len(ids), max(1, 2 * _CACHED_CELLS // self.powers.n_terms))
+        run(task, spans, workers, lambda done: self.powers.add(*done))
+        return total
+
+    def sum_lists(self, ids: Ints, weights: Floats, starts: Ints, out: Floats) -> None:
+        """Add weighted lists to `out`. An id that several share is raised to its powers once."""
+        rows, distinct = groups.number(ids)
+        if len(distinct) * self.powers.n_terms <= MOST_TABLE_CELLS or len(ids) == 1:
+            add_lists(self.terms(distinct), rows, weights, starts, self.powers.in_logs, out)
+            return
+        half = len(ids) // 2
+        self.sum_lists(ids[:half], weights[:half], starts.clip(max=half), out)
+        self.sum_lists(ids[half:], weights[half:], starts.clip(min=half) - half, out)
+
+    def merge_equal_rows(self, n_queries: float, workers: int | None) -> "Sources":
+        """Make one source of each group that the queries would otherwise read over and over."""
+        least = max(_SMALLEST_GROUP, self.x.n_rows / (_SMALLEST_GROUP * n_queries))
+        if not has_group(self.x, self.folds, least, workers):
+            return self
+        labels, points, folds = _label_groups(self.x, self.folds, least, workers)
+        if not len(points):
+            return self
+        members, starts = groups.gather(labels, len(points))
+        sums = self.sum_runs(members, starts, workers)
+        single = np.flatnonzero(labels < 0)
+        points = conform(np.concatenate([self.x.take(single), points]))
+        return replace(
+            self,
+            x=Table(self.x.name, points, points.shape),
+            rows=single if self.rows is None else self.rows[single],
+            folds=np.concatenate([self.folds[single], folds]) if len(folds) else folds,
+            sums=sums,
+            counts=np.concatenate([np.ones(len(single)), sums[:, -1]]),
+        )
+
+
+def _number_rows(x: Table, folds: Ints, stride: int, workers: int | None) -> Ints:
+    """Equal codes for equal rows of one fold, among every `stride`-th row."""
+    keys = np.empty(math.ceil(x.n_rows / stride), np.int64)
+
+    def task(start: int, stop: int) -> None:
+        rows = conform(x.source[start * stride : stop * stride : stride])
+        groups.hash_rows(rows, keys[start:stop])
+
+    map_ranges(task, len(keys), rows_per_task(x.n_columns), workers)
+    return groups.number(keys + folds[::stride] if len(folds) else keys)[0]
+
+
+def has_group(x: Table, folds: Ints, least: float, workers: int | None) -> bool:
+    """Whether a sample shows signs of `least` equal rows in one fold."""
+    if x.n_rows < 4 * least:
+        return False
+    return np.bincount(_number_rows(x, folds, int(least) // 4, workers)).max() >= 4
+
+
+def _label_groups(
+    x: Table, folds: Ints, least: float, workers: int | None
+) -> tuple[Ints, Floats, Ints]:
+    """Each row's group, or -1, and each group's point and fold."""
+    codes = _number_rows(x, folds, 1, workers)
+    is_large = np.bincount(codes) >= least
+    members = np.empty(len(is_large), np.int64)
+    members[codes] = np.arange(len(codes))
+    members = members[is_large]
+    labels, points = np.where(is_large, is_large.cumsum() - 1, -1)[codes], x.take(members)
+
+    def verify(start: int, stop: int) -> None:
+        groups.leave_out_unequal(x.rows(start, stop), points, labels[start:stop])
+
+    map_ranges(verify, x.n_rows, rows_per_task(x.n_columns), workers)
+    return labels, points, folds[members] if len(folds) else folds
