@@ -14,7 +14,17 @@ from . import peers
 
 TOPICS = [module.name for module in pkgutil.iter_modules(peers.__path__) if module.name[0] != "_"]
 SECONDS_PER_SIDE = 1.0
-LIBRARIES = ["numpy", "scipy", "numba", "scikit-bio", "statsmodels", "pykdtree", "faiss-cpu"]
+LIBRARIES = [
+    "numpy",
+    "scipy",
+    "numba",
+    "scikit-bio",
+    "statsmodels",
+    "scikit-learn",
+    "glum",
+    "pykdtree",
+    "faiss-cpu",
+]
 
 
 def first_call(function):

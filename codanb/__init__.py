@@ -1,5 +1,6 @@
 """Regression with compositional data, on compiled kernels."""
 
+from ._fitting.result import RegressionResult
 from ._geometry.alpha_transform import alpha_transform, alpha_transform_inv
 from ._geometry.bases import helmert_basis, pivot_basis, sbp_basis
 from ._geometry.divergence import js_divergence, kl_divergence
@@ -15,7 +16,9 @@ from ._geometry.simplex import (
 )
 from ._glm.count_measures import count_chi_square, count_frequencies, mean_error
 from ._glm.fit import glm
+from ._glm.outside import CoordinateMap, coordinates
 from ._glm.result import GLMResult
+from ._glm.tuning import GLMTuning, tune_glm
 from ._ice import ICEResult, ice
 from ._local.alpha_kernel import KernelFit, alpha_kernel, fit_alpha_kernel
 from ._local.alpha_knn import KNNFit, alpha_knn, fit_alpha_knn
@@ -25,23 +28,38 @@ from ._reduction.epca.fit import epca
 from ._reduction.pca import pca
 from ._reduction.result import Reduction
 from ._response.linear import LinearResponseResult, kl_regression, logratio_regression
-from ._runtime.errors import ConvergenceWarning
+from ._response.regions import PredictionRegion, prediction_region
+from ._response.result import ResponseResult
+from ._runtime.errors import (
+    CollinearityError,
+    ConvergenceWarning,
+    InferenceWarning,
+    SeparationError,
+)
 from ._zeros.below_limit import impute_below_limit
 from ._zeros.replacement import impute_counts, replace_zeros
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CollinearityError",
     "ConvergenceWarning",
+    "CoordinateMap",
     "GLMResult",
+    "GLMTuning",
     "ICEResult",
+    "InferenceWarning",
     "KNNFit",
     "KNNTuning",
     "KernelFit",
     "KernelTuning",
     "LinearResponseResult",
     "LocalFit",
+    "PredictionRegion",
     "Reduction",
+    "RegressionResult",
+    "ResponseResult",
+    "SeparationError",
     "TuningResult",
     "aitchison_distance",
     "aitchison_inner",
@@ -54,6 +72,7 @@ __all__ = [
     "closure",
     "clr",
     "clr_inv",
+    "coordinates",
     "count_chi_square",
     "count_frequencies",
     "epca",
@@ -76,9 +95,11 @@ __all__ = [
     "perturb",
     "pivot_basis",
     "power",
+    "prediction_region",
     "replace_zeros",
     "sbp_basis",
     "tune_alpha_kernel",
     "tune_alpha_knn",
+    "tune_glm",
     "variation_matrix",
 ]

@@ -1,14 +1,13 @@
-"""The parametric regressions against statsmodels, scikit-bio and NumPy."""
+"""The response models against statsmodels, scikit-bio, SciPy and NumPy."""
 
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 import codanb as cb
-from codanb.datasets import MINE_PARTS, make_mines, make_polynomial
+from codanb.datasets import make_polynomial
 
-from ..data import frame_of, read_public
+from ..data import frame_of
 from ._case import Case
 
 SHAPES = {
@@ -24,53 +23,6 @@ SHAPES = {
 def _agree(ours, theirs):
     assert ours.converged
     np.testing.assert_allclose(np.asarray(ours.coef), np.asarray(theirs), rtol=1e-6, atol=1e-8)
-
-
-def _mines():
-    """The paper's training years, or as many simulated rows."""
-    if (mines := read_public("mines")) is None:
-        return "simulated mines", make_mines(40_657)
-    return "the mines", mines[mines["YEAR"] < 2016]
-
-
-def _negbin(work, parts, y, covariates, exposure, coords, target):
-    from skbio.stats.composition import ilr
-    from statsmodels.discrete.discrete_model import NegativeBinomial
-
-    def peer():
-        if coords == "ilr":
-            terms = ilr(parts)
-        else:
-            terms = np.asarray(parts)[:, 1:] / np.asarray(parts).sum(axis=1, keepdims=True)
-        others = pd.get_dummies(covariates, drop_first=True, dtype=float)
-        design = np.column_stack([np.ones(len(y)), others, terms])
-        model = NegativeBinomial(np.asarray(y), design, exposure=np.asarray(exposure))
-        return model.fit(method="newton", disp=False).params[:-1]
-
-    options = {"coords": coords, "covariates": covariates, "exposure": exposure}
-    ours = partial(cb.glm, parts, y, family="negbin", **options)
-    return Case(f"Negative binomial `glm`, {work}", ours, {"statsmodels": peer}, target, _agree)
-
-
-def _negbin_on_mines(coords):
-    name, mines = _mines()
-    parts = mines[list(MINE_PARTS)]
-    parts = parts if coords == "raw" else cb.replace_zeros(parts, 1e-6, method="simple")
-    columns = mines["NUM_INJURIES"], mines[["TYPE_OF_MINE"]], mines["AVG_EMP_TOTAL"]
-    return _negbin(f"{name}, {coords}", parts, *columns, coords, 5)
-
-
-def _negbin_simulated(n, n_parts, target, shape=None):
-    rng = np.random.default_rng(0)
-    x, parts = rng.normal(size=(n, 1)), rng.dirichlet(np.full(n_parts, 3.0), n)
-    x, parts = SHAPES[shape](x, parts) if shape else (x, parts)
-    exposure = rng.uniform(1, 3, n)
-    mean = (
-        exposure * np.sqrt(parts[:, 0] / parts[:, 1]) * np.exp(0.1 * (x - x.mean())[:, 0] / x.std())
-    )
-    y = rng.negative_binomial(2, 2 / (2 + mean))
-    work = f"n = {n:,}, D = {n_parts}" + (f", {shape}" if shape else "")
-    return _negbin(work, parts, y, pd.DataFrame(x), exposure, "ilr", target)
 
 
 def _response_data(n, n_parts, p, shape):
@@ -108,19 +60,51 @@ def _logratio(n, n_parts, target, p=1, shape=None):
     return Case(f"`logratio_regression`, {work}", ours, {"alr and lstsq": peer}, target, _agree)
 
 
+def _wide_kl(n, n_parts, p, target):
+    from scipy.optimize import minimize
+
+    work, x, y = _response_data(n, n_parts, p, None)
+    design = np.column_stack([np.ones(n), x])
+    observed = design.T @ y
+
+    def loss(point):
+        """Every part is left free, which L-BFGS finds far easier than a reference part."""
+        coef = point.reshape(-1, n_parts)
+        eta = design @ coef
+        top = eta.max(axis=1, keepdims=True)
+        powers = np.exp(eta - top)
+        totals = powers.sum(axis=1, keepdims=True)
+        gradient = (design / totals).T @ powers - observed
+        return (top + np.log(totals)).sum() - np.vdot(observed, coef), gradient.ravel()
+
+    def peer():
+        options = {"gtol": 1e-8, "ftol": 64 * np.finfo(float).eps}  # as scikit-learn sets it
+        found = minimize(
+            loss, np.zeros(observed.size), jac=True, method="L-BFGS-B", options=options
+        )
+        coef = found.x.reshape(-1, n_parts)
+        return coef[:, 1:] - coef[:, :1]
+
+    def ours():
+        fit = cb.kl_regression(x, y)
+        return fit.coef, fit.stderr
+
+    return Case(
+        f"`kl_regression` with standard errors, {work}",
+        ours,
+        {"SciPy L-BFGS, without them": peer},
+        target,
+        lambda found, theirs: np.testing.assert_allclose(found[0], theirs, atol=1e-3),
+    )
+
+
 def cases():
-    yield _negbin_on_mines("raw")
-    yield _negbin_on_mines("ilr")
+    yield _wide_kl(300, 1000, 5, 1)
     yield _kl(10**6, 10, 30)
     yield _logratio(10**6, 10, 8)
 
 
 def width_cases():
-    yield _negbin_simulated(100, 3, 1)
-    yield _negbin_simulated(40_000, 3, 2.5)
-    yield _negbin_simulated(5_000, 200, 2.5)
-    for shape in ("sorted", "skewed", "far from the origin"):
-        yield _negbin_simulated(40_000, 10, 2.5, shape)
     for shape in (None, "DataFrame"):
         yield _kl(39, 3, 1, shape=shape)
         yield _logratio(39, 3, 1, shape=shape)

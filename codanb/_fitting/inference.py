@@ -1,22 +1,37 @@
-"""Tests and intervals from estimates and their standard errors."""
+"""Wald tests and intervals."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.typing import Floats
+from .._runtime.typing import Floats, Ints
 from .._tables import read_number
+from .covariance import Kronecker, check_covariance_fits
+from .estimate import Estimate
+from .sandwich import Borrowing
+
+_LEAST_EIGENVALUE = 1e-12  # of a correlation matrix; any less is rounding
+_BORROWED_PER_PART = 0.4  # chosen by simulating the size of tests
 
 
-def wald(estimate: Floats, stderr: Floats, df: int | None, level: float) -> dict[str, Floats]:
-    """Two-sided tests and intervals, from the t distribution with `df`, or else the normal."""
+def critical_value(df: float | None, level: float) -> float:
+    """From the t distribution with `df`, or else the normal."""
     from scipy import special
 
     level = read_number(level, "level")
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level:g}.")
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
+
+
+def wald(estimate: Floats, stderr: Floats, df: float | None, level: float) -> dict[str, Floats]:
+    """Two-sided tests and intervals."""
+    from scipy import special
+
+    margin = stderr * critical_value(df, level)
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
-        statistic = np.where(estimate == 0, 0.0, estimate / stderr)
-    tail, below = (1 - level) / 2, -np.abs(statistic)
-    margin = -stderr * (special.ndtri(tail) if df is None else special.stdtrit(df, tail))
+        below = -np.abs(np.where(estimate == 0, 0.0, estimate / stderr))
     return {
         "coef": estimate,
         "stderr": stderr,
@@ -24,3 +39,74 @@ def wald(estimate: Floats, stderr: Floats, df: int | None, level: float) -> dict
         "lower": estimate - margin,
         "upper": estimate + margin,
     }
+
+
+class JointTest(NamedTuple):
+    statistic: float  # Wald's, over df
+    df: int
+    pvalue: float  # NaN if the data cannot support the test
+
+
+def _quadratic_form(covariance: Floats, values: Floats) -> float:
+    """The trace of `values.T @ inv(covariance) @ values`, or NaN if there is no inverse."""
+    scale = np.sqrt(np.maximum(covariance.diagonal(), 0.0))
+    if not scale.all():
+        return np.inf if values[scale == 0].any() and not scale.any() else np.nan  # an exact fit
+    eigenvalues, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
+    if eigenvalues[0] < _LEAST_EIGENVALUE:
+        return np.nan
+    return float((np.square(vectors.T @ (values / scale[:, None])) / eigenvalues[:, None]).sum())
+
+
+def _wald_statistics(estimate: Estimate, terms: Ints) -> tuple[float, float]:
+    """Wald's statistic, and the one that the p-value is taken from."""
+    # Any basis of the contrasts gives the same test, and an orthonormal one keeps its digits.
+    contrasts = estimate.design.to_terms(np.eye(len(estimate.coef)))[terms]
+    basis = np.linalg.qr(contrasts.T)[0].T
+    values, covariance = basis @ estimate.coef, estimate.whole
+    if isinstance(covariance, Kronecker):
+        root = np.linalg.cholesky(basis @ covariance.within @ basis.T)
+        statistic = _quadratic_form(covariance.between, np.linalg.solve(root, values).T)
+        return statistic, statistic
+    check_covariance_fits(values.size, 6)
+    matrix = covariance.matrix
+    for _ in range(2):
+        matrix = (basis @ matrix.reshape(basis.shape[1], -1)).reshape(values.size, -1).T
+    statistic = _quadratic_form(matrix, values.reshape(-1, 1))
+    if estimate.borrowing is None:
+        return statistic, statistic
+    matrix = matrix + _more_borrowed(estimate.borrowing, basis)
+    return statistic, _quadratic_form(matrix, values.reshape(-1, 1))
+
+
+def _more_borrowed(borrowing: Borrowing, basis: Floats) -> Floats:
+    """A term that few rows decide has too few residuals to vary in every part's direction."""
+    from scipy.linalg import eigh
+
+    usual = basis @ borrowing.usual @ basis.T
+    ratios, vectors = eigh(basis @ borrowing.borrowed @ basis.T, usual)
+    directions, n_more = usual @ vectors, len(borrowing.pooled) - 1
+    excess = directions * np.maximum(ratios - 1, 0.0) @ directions.T
+    return Kronecker(_BORROWED_PER_PART * n_more * excess, borrowing.pooled).matrix
+
+
+def joint_test(estimate: Estimate, terms: Ints) -> JointTest:
+    """Test that these terms are zero in every linear predictor.
+
+    A covariance that is itself estimated in many dimensions inflates the statistic. Hotelling's
+    distribution allows for that, and is the usual F where the dimension is 1.
+    """
+    from scipy import special
+
+    n_predictors, freedom = estimate.coef.shape[1], estimate.df
+    df = len(terms) * n_predictors
+    estimated = {"robust": df, "model": n_predictors, "HC0": 1}[estimate.errors]
+    if freedom is not None and (df if estimate.n_clusters else estimated) > freedom:
+        return JointTest(np.nan, df, np.nan)
+    statistic, corrected = _wald_statistics(estimate, terms)
+    if freedom is None:
+        return JointTest(statistic / df, df, float(special.chdtrc(df, statistic)))
+    rank = min(estimated, df // estimated)
+    denominator = max(rank * (freedom - estimated - 1) + 2, 1)
+    ratio = corrected * denominator / (freedom * rank * df)
+    return JointTest(statistic / df, df, float(special.fdtrc(df, denominator, ratio)))

@@ -1,6 +1,5 @@
-"""The ways in which `glm` turns a composition into predictors."""
+"""The ways in which a composition becomes predictors."""
 
-import copy
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -8,15 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from .._fitting.observations import Observations
 from .._geometry.alpha_transform import alpha_coordinates
 from .._geometry.logratio import log_ratios
 from .._kernels.coordinates import nonzero_coordinates, shares_after_first
-from .._kernels.logratio import ILR, from_helmert
+from .._kernels.logratio import CLR, ILR, from_helmert
 from .._reduction.epca.fit import fit_epca
 from .._reduction.pca import fit_pca
 from .._reduction.result import Reduction
 from .._runtime.typing import Data, Floats
-from .._tables import ZERO_REMEDY, Table, check_parts, read_choice, read_number, read_table
+from .._tables import (
+    ZERO_REMEDY,
+    Table,
+    check_fits_in_memory,
+    check_parts,
+    read_choice,
+    read_number,
+    read_table,
+)
 from .._tables.labels import numbered
 from .._tables.rowwise import map_rows
 
@@ -33,23 +41,31 @@ class Coordinates:
     part_names: tuple[Hashable, ...] | None
     alpha: float | None = None
     reduction: Reduction | None = None
+    basis: Floats | None = None  # for "ilr", if not Helmert's
+    # For "nonzero": the parts that have an indicator of presence, after the log-ratios.
+    indicated: tuple[int, ...] = ()
+
+    @property
+    def labels(self) -> list[Hashable]:
+        return list(self.part_names or range(self.n_parts))
 
     @property
     def terms(self) -> list[Hashable]:
         if self.reduction is not None:
-            return [*numbered("PC", len(self.reduction.loadings))]
-        if self.kind != "raw":
-            return [*numbered(self.kind, self.n_parts - 1)]
-        names = self.part_names or range(self.n_parts)
-        return [f"part{name}" if isinstance(name, Integral) else name for name in names[1:]]
+            return [*numbered("PC", len(self.reduction._loadings))]
+        labels = self.labels
+        if self.kind == "raw":
+            return [f"part{name}" if isinstance(name, Integral) else name for name in labels[1:]]
+        present = [f"present[{labels[part]}]" for part in self.indicated]
+        return [*numbered(self.kind, self.n_parts - 1), *present]
 
     @property
     def allows_zeros(self) -> bool:
         return self.kind in ("raw", "nonzero") or (self.alpha or 0) > 0
 
     @property
-    def is_log_contrast(self) -> bool:
-        return self.kind in ("ilr", "pca") or self.alpha == 0
+    def is_truncated(self) -> bool:
+        return len(self.terms) < self.n_parts - 1
 
     @property
     def resolution(self) -> float:
@@ -69,23 +85,41 @@ class Coordinates:
         if self.alpha is not None:
             return alpha_coordinates(parts, self.alpha, workers)
         if self.kind == "ilr":
-            return log_ratios(parts, ILR, workers)
-        kernel = shares_after_first if self.kind == "raw" else nonzero_coordinates
-        return map_rows(kernel, [parts], (), self.n_parts - 1, workers)
+            return log_ratios(parts, ILR if self.basis is None else CLR, workers, basis=self.basis)
+        if self.kind == "raw":
+            return map_rows(shares_after_first, [parts], (), self.n_parts - 1, workers)
+        indicated = np.array(self.indicated, np.int64)
+        return map_rows(nonzero_coordinates, [parts], (indicated,), len(self.terms), workers)
 
     def to_parts(self, weights: Floats) -> Floats:
         """Rows of weights on the coordinates as zero-sum weights on the parts. Not for "raw"."""
-        if self.reduction is not None:
-            return np.einsum("ik,kj->ij", weights, np.asarray(self.reduction.loadings))
+        basis = self.basis if self.reduction is None else self.reduction._loadings
+        if basis is not None:
+            return np.einsum("ik,kj->ij", weights, basis)
         out = np.empty((len(weights), self.n_parts))
-        from_helmert(np.array(weights, order="C"), out)
+        from_helmert(np.array(weights[:, : self.n_parts - 1], order="C"), out)
         return out
 
+    def log_contrasts(self) -> Floats:
+        """For each part, how the coordinates change with its log."""
+        if self.kind not in ("ilr", "pca") and self.alpha != 0:
+            raise ValueError(
+                f"{self.kind!r} coordinates are not linear in the logs of the parts, so no part "
+                "has a single coefficient. Use reallocate, which works for all coordinates."
+            )
+        return self.to_parts(np.eye(len(self.terms))).T
 
-def choose_coordinates(
-    data: Data, coords: Any, n_components: Any, alpha: Any, workers: int | None
-) -> tuple[Table, Coordinates]:
-    """Read and check the parts and the options. A reduction that is named is not fitted yet."""
+
+def read_composition(data: Data, coords: Any) -> Table:
+    """Unchecked parts, in the order of a fitted reduction if that is what `coords` is."""
+    if isinstance(coords, Reduction):
+        n_parts = coords._loadings.shape[1]
+        return read_table(data, "parts", columns=coords.part_names, n_columns=n_parts)
+    return read_table(data, "parts")
+
+
+def choose_coordinates(parts: Table, coords: Any, n_components: Any, alpha: Any) -> Coordinates:
+    """Check the options. A reduction that is named is not fitted yet."""
     fitted = coords if isinstance(coords, Reduction) else None
     kind = read_choice(coords, "coords", KINDS) if fitted is None else fitted.method
     reduces = fitted is None and kind in ("pca", "epca")
@@ -100,28 +134,44 @@ def choose_coordinates(
         raise ValueError("coords='alpha' needs alpha. Pass a positive one to allow zeros.")
     if kind != "alpha" and alpha is not None:
         raise ValueError("alpha applies only to coords='alpha'. Leave it out.")
-
-    if fitted is None:
-        parts = read_table(data, "parts")
-        alpha = None if alpha is None else read_number(alpha, "alpha")
-        coordinates = Coordinates(kind, parts.n_columns, parts.names, alpha)
-    else:
-        n_parts = fitted.loadings.shape[1]
-        parts = read_table(data, "parts", columns=fitted.part_names, n_columns=n_parts)
-        own = copy.deepcopy(fitted)
-        coordinates = Coordinates(kind, n_parts, fitted.part_names or parts.names, None, own)
-    coordinates.check(parts, workers)
-    return parts, coordinates
+    if parts.n_columns < 2:
+        check_parts(parts, zeros=True)
+    if fitted is not None:
+        names = fitted.part_names or parts.names
+        return Coordinates(kind, parts.n_columns, names, reduction=fitted._without_scores())
+    alpha = None if alpha is None else read_number(alpha, "alpha")
+    indicated = tuple(range(parts.n_columns)) if kind == "nonzero" else ()
+    return Coordinates(kind, parts.n_columns, parts.names, alpha, indicated=indicated)
 
 
-def fit_coordinates(
-    coordinates: Coordinates, parts: Table, n_components: Any, workers: int | None
-) -> tuple[Coordinates, Floats]:
-    """Fit the reduction, if one is due, and give the coordinates of the checked parts."""
-    if n_components is None:
-        return coordinates, coordinates.apply(parts, workers)
+def _fitted_parts(observations: Observations) -> Table:
+    """The rows in use, each as often as its frequency."""
+    parts, positions, frequencies = (
+        observations.parts,
+        observations.positions,
+        observations.frequencies,
+    )
+    assert parts is not None
+    if frequencies is not None:
+        shape = (3, int(observations.n_observations), parts.n_columns)
+        check_fits_in_memory(shape, "The repeated rows", "Pass a fitted pca or epca as coords.")
+        positions = np.arange(parts.n_rows) if positions is None else positions
+        positions = np.repeat(positions, frequencies.values[positions, 0].astype(np.intp))
+    return parts if positions is None else parts.subset(positions)
+
+
+def fit_reduction(
+    coordinates: Coordinates,
+    observations: Observations,
+    n_components: Any,
+    workers: int | None,
+    progress: bool,
+) -> tuple[Coordinates, Floats | None]:
+    """Also gives the scores of all the checked parts, if the fit has found them anyway."""
+    parts = _fitted_parts(observations)
     if coordinates.kind == "pca":
         reduction = fit_pca(parts, n_components, True, workers)
     else:
-        reduction = fit_epca(parts, n_components, True, workers)
-    return replace(coordinates, reduction=reduction), np.asarray(reduction.scores)
+        reduction = fit_epca(parts, n_components, True, workers, progress)
+    scores = np.asarray(reduction.scores) if parts is observations.parts else None
+    return replace(coordinates, reduction=reduction._without_scores()), scores

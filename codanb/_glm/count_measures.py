@@ -49,6 +49,17 @@ def _frequencies(
     return observed, expected
 
 
+def _expected_above(means: Table, dispersion: float, max_count: int) -> float:
+    """Summed from the tail itself, since one less the rest would round a small tail to zero."""
+    from scipy import special
+
+    mean = means.whole()
+    if dispersion < 1e-300:
+        return float(special.gammainc(max_count + 1, mean).sum())
+    odds = dispersion * mean
+    return float(special.betainc(max_count + 1, 1 / dispersion, odds / (1 + odds)).sum())
+
+
 def count_frequencies(
     y: Data, mean: Data, dispersion: float, *, max_count: int = 99, workers: int | None = None
 ) -> tuple[Labelled, Labelled]:
@@ -88,21 +99,25 @@ def count_chi_square(
 ) -> float:
     """Pearson's ``sum((observed - expected)**2 / expected)`` over `count_frequencies`.
 
-    Lower is better. Counts above `max_count` are not scored, and may be at most half of all.
+    Lower is better. If there are counts above `max_count`, they are pooled into one more cell, and
+    may be at most half of all.
     The result is infinite if a count occurs that the model holds impossible.
 
     Examples
     --------
     >>> round(cb.count_chi_square([0, 0, 1, 5], [1, 1, 1, 1], 1.0, max_count=2), 6)
-    0.5
+    1.0
     """
     counts, means = _read_pair(y, mean)
     observed, expected = _frequencies(counts, means, dispersion, max_count, workers)
     if 2 * observed.sum() < counts.n_rows:
         raise ValueError(
-            f"Most of y is above max_count={max_count}, and would not be scored. Raise max_count, "
+            f"Most of y is above max_count={max_count}, and would share one cell. Raise max_count, "
             "or compare models by log-likelihood."
         )
+    if n_above := counts.n_rows - observed.sum():
+        observed = np.append(observed, n_above)
+        expected = np.append(expected, _expected_above(means, dispersion, max_count))
     seen = observed > 0
     with np.errstate(divide="ignore", over="ignore"):
         misfit = np.square(observed[seen] - expected[seen]) / expected[seen]

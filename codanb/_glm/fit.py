@@ -1,24 +1,22 @@
 """Generalised linear models with a composition as predictor."""
 
-from collections import Counter
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from .._fitting.design import Design, build_design, check_enough_rows
-from .._fitting.inference import wald
+from .._fitting.estimate import read_errors
 from .._fitting.newton import warn_unconverged
-from .._kernels.design import standard_errors, to_original_units
-from .._runtime.blas import serial_blas
-from .._runtime.typing import Data, Floats
-from .._tables import Table, read_vector, reject_absent_parts
-from .._tables.covariates import Covariates
-from .._tables.labels import label
-from .coordinates import Coordinates, choose_coordinates, fit_coordinates
-from .families import Family, read_family
-from .observations import Observations, read_observations
-from .result import GLMResult, Model
+from .._fitting.observations import Observations, read_observations
+from .._fitting.training import Deferred, Training, fingerprint
+from .._runtime.typing import Data
+from .._tables import read_covariates, read_flag, read_labels, read_vector
+from .coordinates import Coordinates, choose_coordinates, read_composition
+from .families import Family
+from .foreign import read_family
+from .model import Model, fit_model
+from .result import GLMResult
+
+# Rows times squared parts, up to which a truncated fit makes its ilr fit at once.
+_LARGEST_PROMPT_FIT = 10**10
 
 
 def glm(
@@ -31,7 +29,13 @@ def glm(
     alpha: float | None = None,
     covariates: Data = None,
     exposure: Data = None,
+    by: Data = None,
+    weights: Data = None,
+    frequencies: Data = None,
+    clusters: Data = None,
+    errors: str | None = None,
     workers: int | None = None,
+    progress: bool = True,
 ) -> GLMResult:
     """Regress `y` on a composition, and on other covariates.
 
@@ -39,27 +43,39 @@ def glm(
 
     Parameters
     ----------
-    parts : (n, D) array or frame
-        In any unit.
+    parts : (n, D) array or frame, or None
+        In any unit. None fits the covariates alone.
     y : (n,) array or Series
     family : str or statsmodels family
         "negbin" has variance ``mean + dispersion * mean**2``, with the dispersion by maximum
-        likelihood. It and "poisson" have a log link, "gaussian" the identity, and "binomial", for
-        outcomes 0 and 1, the logit. "binomial" and statsmodels' families are fitted by statsmodels.
+        likelihood. It, "poisson" and "gamma" have a log link, "gaussian" the identity, and
+        "binomial", for outcomes 0 and 1, the logit.
     coords : str or Reduction
         "ilr", "pca", "epca" and a fitted `pca` or `epca` need positive parts. These allow zeros:
         "raw" (the closed parts after the first), "alpha" (`alpha_transform`, with a positive
         `alpha`) and "nonzero" (the clr over each row's positive parts and 0 elsewhere, in the
-        Helmert basis).
+        Helmert basis, and an indicator of presence for each part that is sometimes zero).
     n_components : int or float
         For "pca" and "epca", as in `pca`.
     alpha : float
         For "alpha".
-    covariates : (n, p) or (n,) array or frame, optional
+    covariates : (n, p) or (n,) array or frame, or formulaic ModelMatrix, optional
         A text or categorical column becomes an indicator for each level but the first in sorted
-        order. A pandas categorical sorts in the order of its categories.
+        order. A categorical sorts in the order of its categories.
     exposure : (n,) array or Series, optional
         Positive sizes that the mean is proportional to. Needs a log link.
+    by : (n,) labels, optional
+        Each group gets its own intercept, and its own slopes on the coordinates.
+    weights : (n,) array or Series, optional
+        Relative weights, as in a survey. Their scale changes nothing, and a row of weight 0 is as
+        if dropped.
+    frequencies : (n,) array or Series, optional
+        Whole numbers. The fit is that with each row repeated so often.
+    clusters : (n,) labels, optional
+        Rows that share a label may be correlated.
+    errors : "model", "robust" or "HC0", optional
+        The likelihood's standard errors, a sandwich that holds in small samples and groups, or the
+        plain sandwich. The default is "robust" with weights or clusters, and "model" otherwise.
 
     Returns
     -------
@@ -67,9 +83,8 @@ def glm(
 
     Raises
     ------
-    ValueError
-        Also where no finite estimate exists: for collinear columns, a category with no events, and
-        other separated data. The message names the columns.
+    CollinearityError, SeparationError
+        Where no estimate exists. Both are a ValueError, and name the columns.
 
     Examples
     --------
@@ -82,133 +97,82 @@ def glm(
     >>> fit.part_effects()["coef"].round(1).tolist()[::2]
     [0.5, -0.5]
     """
-    import pandas as pd
-
     distribution = read_family(family)
-    if exposure is not None and not distribution.has_log_link:
-        raise ValueError(
-            f"exposure needs a log link, which the {distribution.name} family lacks. Leave it out, "
-            "or pass it as a covariate."
-        )
-    table, coordinates = choose_coordinates(parts, coords, n_components, alpha, workers)
-    response = read_vector(y, "y")
-    distribution.check(response)
-    rows = read_observations(table, response, covariates, exposure)
-    values = np.array(response.values[:, 0], dtype=np.float64)
-    _reject_identifiers(rows.covariates)
-    _reject_eventless(distribution, values, rows.covariates)
-    if distribution.estimates_scale and values.min() == values.max():
-        raise ValueError(f"y is {values[0]:g} in every row, so there is nothing to explain.")
-    coordinates, scores = fit_coordinates(coordinates, table, n_components, workers)
-    design = _build_design(rows, coordinates, scores, workers)
-    with serial_blas():
-        estimate = distribution.fit(design, response, rows.offset)
-    if not estimate.converged:
-        warn_unconverged("glm", estimate.n_iter)
-
-    coef, centred_intercept = to_original_units(np.array([estimate.coef]), design.whitening)
-    stderr = standard_errors(estimate.root, design.whitening)
-    model = Model(
-        family=distribution,
-        coordinates=coordinates,
-        encoding=None if rows.covariates is None else rows.covariates.encoding,
-        centre=design.centre,
-        centred_intercept=centred_intercept[0],
-        slopes=coef[1:, 0].copy(),
-        spread=to_original_units(estimate.root, design.whitening)[0],
-        df=table.n_rows - design.n_terms if distribution.estimates_scale else None,
-        predictors=design.x.values.T,
-        y=values,
-        offset=None if exposure is None else rows.offset,
-        index=rows.index,
+    others = {
+        "exposure": exposure,
+        "weights": weights,
+        "frequencies": frequencies,
+        "clusters": clusters,
+    }
+    read = partial(read_arguments, parts, y, distribution, coords, covariates, by, **others)
+    observations = read()
+    errors, progress = read_errors(errors, observations), read_flag(progress, "progress")
+    coordinates = check_coordinates(observations, coords, n_components, alpha, workers)
+    model = fit_model(
+        observations, distribution, coordinates, n_components, errors, workers, progress
     )
-    eta = model.linear_predictor(model.predictors, rows.offset)
-    loglik = model.log_likelihood(values, eta, estimate.dispersion, workers)
-    terms: Any = pd.Index(["intercept", *design.x.columns], tupleize_cols=False)
+    if not model.estimate.converged:
+        warn_unconverged("glm", model.estimate.n_iter)
+
+    training = Training(read, fingerprint(observations, workers))
+    loglik = Deferred("loglik", training, partial(model.loglik, workers=workers))
+    if not model.family.has_slow_density:
+        loglik.value = model.loglik(observations, workers)
+    full = None
+    if (fitted := model.terms.coordinates) is not None and fitted.is_truncated:
+        refit = partial(_fit_ilr, distribution, fitted, errors, workers)
+        full = Deferred("An effect after truncated coordinates", training, refit)
+        if observations.n_rows * fitted.n_parts**2 <= _LARGEST_PROMPT_FIT:
+            full.value = refit(observations)
     return GLMResult(
-        coef=label(coef[:, 0], terms, "coef"),
-        stderr=label(stderr, terms, "stderr"),
-        pvalues=label(wald(coef[:, 0], stderr, model.df, 0.95)["pvalue"], terms, "pvalue"),
-        dispersion=estimate.dispersion,
-        loglik=loglik,
-        aic=2 * (design.n_terms + distribution.n_extra_parameters - loglik),
-        family=distribution.name,
-        coords=coordinates.kind,
-        n_rows=table.n_rows,
-        converged=estimate.converged and getattr(coordinates.reduction, "converged", True),
-        n_iter=estimate.n_iter,
-        _model=model,
+        _estimate=model.estimate, _model=model, _full=full, _loglik=loglik, _training=training
     )
 
 
-def _build_design(
-    rows: Observations, coordinates: Coordinates, scores: Floats, workers: int | None
-) -> Design:
-    terms = [] if rows.covariates is None else rows.covariates.encoding.terms
-    resolution = np.repeat([0.0, coordinates.resolution], [len(terms), scores.shape[1]])
-    terms += coordinates.terms
-    if repeated := [name for name, uses in Counter(["intercept", *terms]).items() if uses > 1]:
+def read_arguments(
+    parts: Data, y: Data, family: Family, coords: Any, covariates: Data, by: Data, **others: Data
+) -> Observations:
+    """y is checked, but not the values of parts and covariates."""
+    if others.get("exposure") is not None and not family.has_log_link:
         raise ValueError(
-            f"Two terms would both be called {repeated[0]!r}. Rename that column of covariates or "
-            "parts."
+            f"exposure needs a log link, which the {family.name} family lacks. Leave it out, or "
+            "pass it as a covariate."
         )
-    check_enough_rows("parts", len(scores), len(terms) + 1)
-    predictors = rows.predictors(scores).T
-    x = Table("the design", predictors, predictors.shape, terms)
+    table = None if parts is None else read_composition(parts, coords)
+    response = read_vector(y, "y")
+    family.check(response)
+    encoded = None if covariates is None else read_covariates(covariates, "covariates")
+    groups = None if by is None else read_labels(by, "by")
+    return read_observations(encoded, table, response, by=groups, **others)
+
+
+def check_coordinates(
+    observations: Observations, coords: Any, n_components: Any, alpha: Any, workers: int | None
+) -> Coordinates | None:
+    parts = observations.parts
+    if parts is None:
+        if not (isinstance(coords, str) and coords == "ilr" and n_components is alpha is None):
+            raise ValueError(
+                "parts is None, so coords, n_components and alpha mean nothing. Leave them out."
+            )
+        return None
+    coordinates = choose_coordinates(parts, coords, n_components, alpha)
+    if coordinates.kind != "ilr" or observations.by:  # the design's first pass checks plain ilr
+        coordinates.check(parts, workers)
+    return coordinates
+
+
+def _fit_ilr(
+    family: Family,
+    truncated: Coordinates,
+    errors: str,
+    workers: int | None,
+    observations: Observations,
+) -> Model | str:
+    """The fit on all coordinates, or why there is none."""
+    ilr = Coordinates("ilr", truncated.n_parts, truncated.part_names)
     try:
-        return build_design(x, workers, resolution, partial(_name_parts, rows.parts, coordinates))
+        model = fit_model(observations, family, ilr, None, errors, workers, False)
     except ValueError as error:
-        collinear = error
-    reject_absent_parts(rows.parts)  # the plainer reason, if it applies
-    raise collinear
-
-
-def _name_parts(parts: Table, coordinates: Coordinates, combination: Floats) -> str:
-    """Which parts are behind a combination of the terms, since coordinates mix them all."""
-    on_coordinates = combination[None, -len(coordinates.terms) :]
-    if coordinates.kind == "raw" and on_coordinates.all():
-        return (
-            f" (they leave a nearly constant share for {parts.describe_column(0)}, which is "
-            "dropped; put a part that varies first)"
-        )
-    if coordinates.kind == "raw" or coordinates.reduction is not None or not on_coordinates.any():
-        return ""
-    weights = np.abs(coordinates.to_parts(on_coordinates)[0])
-    involved = np.flatnonzero(weights > 1e-4 * weights.max()).tolist()
-    return f" (made from parts' {', '.join(map(parts.describe_column, involved)):.300})"
-
-
-def _reject_identifiers(covariates: Covariates | None) -> None:
-    if covariates is None:
-        return
-    for title, levels in zip(covariates.encoding.titles, covariates.encoding.levels, strict=True):
-        if levels is not None and len(levels) == covariates.n_rows:
-            raise ValueError(
-                f"In covariates, column {title!r} has a category of its own for "
-                "every row. Leave it out, or convert it to numbers."
-            )
-
-
-def _find_level_without(covariates: Covariates, events: Any) -> str | None:
-    encoding = covariates.encoding
-    factors = [(t, v) for t, v in zip(encoding.titles, encoding.levels, strict=True) if v]
-    for (title, levels), codes in zip(factors, covariates.codes, strict=True):
-        totals = np.bincount(codes, events)
-        if not totals.all():
-            return f"the category {levels[totals.argmin()]!r} of covariates column {title!r}"
-    return None
-
-
-def _reject_eventless(family: Family, y: Floats, covariates: Covariates | None) -> None:
-    """The commonest separation gets its own words."""
-    if not (family.is_binary or (family.has_log_link and y.min() >= 0)):
-        return
-    for bound, what in [(0, "no events"), (1, "nothing but events")][: 1 + family.is_binary]:
-        varies = y != bound
-        if not varies.any():
-            raise ValueError(f"y has {what}: it is {bound} in every row, so nothing can be fitted.")
-        if covariates is not None and (level := _find_level_without(covariates, varies)):
-            raise ValueError(
-                f"y has {what} in {level}, so its coefficient would be infinite (separation). "
-                "Merge it with another category, or drop its rows."
-            )
+        return str(error)
+    return model if model.estimate.converged else "It does not converge."

@@ -1,118 +1,241 @@
 """What `glm` returns."""
 
-from collections.abc import Hashable
+import warnings
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from .._fitting.inference import wald
+from .._fitting.observations import Observations, read_observations
+from .._fitting.result import Group, RegressionResult, covariate_groups, frame, plain_index
+from .._fitting.training import Deferred, Training
 from .._reduction.result import Reduction
+from .._runtime.errors import InferenceWarning
 from .._runtime.typing import Data, Floats, Labelled
-from .._tables import check_fits_in_memory, read_grid, read_vector
-from .._tables.covariates import Encoding
+from .._tables import check_finite, read_covariates, read_flag, read_table, read_vector
 from .._tables.labels import label
+from . import effects
 from .coordinates import Coordinates
-from .effects import coordinate_changes
-from .families import Family, GaussianFamily
-from .observations import Observations, read_observations
+from .export import to_statsmodels
+from .model import Model
 
-_MOST_SANDWICH_CONDITION = 1e5
+Columns = dict[str, Floats]
 
 
-class Model(NamedTuple):
-    """What prediction and inference need, apart from the public fields that users may edit."""
+def _contrast(model: Model, contrasts: effects.Contrasts, group: int, level: float) -> Columns:
+    estimate, terms = model.estimate, model.terms
+    assert terms.coordinates is not None
+    rows = terms.change(estimate.design, contrasts(terms.coordinates), group)
+    return wald(rows @ estimate.coef[:, 0], estimate.deviations(rows), estimate.df, level)
 
-    family: Family
-    coordinates: Coordinates
-    encoding: Encoding | None
-    centre: Floats  # of the predictors; starting from it keeps their digits far from the origin
-    centred_intercept: float
-    slopes: Floats
-    spread: Floats  # `spread @ spread.T` is the covariance of all coefficients
-    df: int | None  # for Student's t, if the scale is estimated
-    # The fitted rows, for statsmodels.
-    predictors: Floats
-    y: Floats
-    offset: Floats | None
-    index: Data
 
-    def linear_predictor(self, predictors: Floats, offset: Floats) -> Floats:
-        eta = offset + self.centred_intercept
-        for row, centre, slope in zip(predictors, self.centre, self.slopes, strict=True):
-            eta += (row - centre) * slope
-        return eta
-
-    def log_likelihood(
-        self, y: Floats, eta: Floats, dispersion: float, workers: int | None
-    ) -> float:
-        free_share = 1 - len(self.spread) / len(self.y)
-        return self.family.log_likelihood(y, eta, dispersion, free_share, workers)
+def _hull(own: Columns, full: Columns | None) -> Columns:
+    """Keep the estimates of a truncated fit, but answer for the bias that truncation may cause."""
+    if full is None:
+        full = wald(own["coef"], np.full(len(own["coef"]), np.inf), None, 0.5)
+    return {
+        "coef": own["coef"],
+        "stderr": np.maximum(own["stderr"], np.hypot(full["stderr"], full["coef"] - own["coef"])),
+        "pvalue": np.maximum(own["pvalue"], full["pvalue"]),
+        "lower": np.minimum(own["lower"], full["lower"]),
+        "upper": np.maximum(own["upper"], full["upper"]),
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GLMResult:
-    """A fit from `glm`.
+class GLMResult(RegressionResult):
+    """A fit from `glm`. Each table is a new copy, which is free to be edited.
 
     Attributes
     ----------
     coef, stderr, pvalues : Series
-        The intercept, then the covariates, then the coordinates. Standard errors use the expected
-        information at the fitted dispersion. Tests use Student's t if the family estimates a
-        scale, and the normal distribution otherwise.
+        The intercept, then the covariates, then the coordinates. The model's own standard errors
+        use the expected information at the fitted dispersion.
     dispersion : float
         For counts, the variance is ``mean + dispersion * mean**2``, so Poisson fits have 0. For
-        other families it is the scale: the unbiased residual variance, for "gaussian".
+        other families it is Pearson's scale: the unbiased residual variance, for "gaussian".
     loglik, aic : float
-        As in R, `aic` counts an estimated dispersion as a parameter. Both are NaN for a family
-        whose likelihood statsmodels cannot compute, such as Tweedie with a power above 2.
-    family, coords : str
-    n_rows : int
-    converged : bool
-    n_iter : int
+        As in R, `aic` counts an estimated dispersion as a parameter. Both are NaN where there is no
+        true likelihood: with unequal weights, for an exact fit, and for a quasi-likelihood.
+    family : str
+    coords : str or None
+    link_scale : "log", "logit" or None
+        Under these, the exponential of an effect is a ratio of means, or of odds.
+    cov, errors, df, n_rows, converged, n_iter
+        See `RegressionResult`.
     """
 
-    coef: Labelled
-    stderr: Labelled
-    pvalues: Labelled
-    dispersion: float
-    loglik: float
-    aic: float
-    family: str
-    coords: str
-    n_rows: int
-    converged: bool
-    n_iter: int
     _model: Model = field(kw_only=True)
+    # After truncated coordinates: the fit on all of them, or why there is none.
+    _full: Deferred[Model | str] | None = field(kw_only=True)
+    _loglik: Deferred[float] = field(kw_only=True)
+    _training: Training = field(kw_only=True)
+
+    @property
+    def family(self) -> str:
+        return self._model.family.name
+
+    @property
+    def link_scale(self) -> str | None:
+        family = self._model.family
+        return (
+            "log"
+            if family.has_log_link
+            else "logit"
+            if family.is_binary and family.is_canonical
+            else None
+        )
+
+    @property
+    def coords(self) -> str | None:
+        coordinates = self._model.terms.coordinates
+        return None if coordinates is None else coordinates.kind
+
+    @property
+    def dispersion(self) -> float:
+        return self._model.family.dispersion(self._model.scale)
+
+    @property
+    def loglik(self) -> float:
+        return self._loglik.get()
+
+    @property
+    def aic(self) -> float:
+        family = self._model.family
+        has_dispersion = family.estimates_scale or getattr(
+            family, "estimates_overdispersion", False
+        )
+        return 2 * (len(self._estimate.coef) + has_dispersion - self.loglik)
 
     @property
     def reduction(self) -> Reduction | None:
-        """The `pca` or `epca` behind the coordinates, if there is one."""
-        return self._model.coordinates.reduction
+        """The `pca` or `epca` behind the coordinates, if there is one, without its scores."""
+        coordinates = self._model.terms.coordinates
+        if coordinates is None or coordinates.reduction is None:
+            return None
+        return coordinates.reduction._without_scores()
 
     @property
     def part_names(self) -> tuple[Hashable, ...] | None:
-        return self._model.coordinates.part_names
+        coordinates = self._model.terms.coordinates
+        return None if coordinates is None else coordinates.part_names
+
+    def _index(self) -> Any:
+        return plain_index(self._estimate.design.names)
+
+    def _label(self, values: Floats, name: str) -> Labelled:
+        return label(values[:, 0], self._index(), name)
+
+    def _groups(self) -> list[Group]:
+        return self._model.terms.test_groups(
+            self._estimate.design.layout, covariate_groups(self._estimate)
+        )
+
+    def _read(
+        self, parts: Data, y: Data, covariates: Data, exposure: Data, by: Data, workers: int | None
+    ) -> Observations:
+        model = self._model
+        coordinates, encoding = model.terms.coordinates, model.estimate.design.layout.encoding
+        if (covariates is None) != (encoding is None):
+            raise ValueError(
+                "The fit has covariates. Pass the same columns as covariates=."
+                if covariates is None
+                else "The fit has no covariates. Leave them out, or fit again with them."
+            )
+        if (exposure is not None) != model.has_exposure:
+            raise ValueError(
+                "The fit has an exposure. Pass exposure=, or exposure=1 for rates."
+                if exposure is None
+                else "The fit has no exposure. Leave it out, or fit again with it."
+            )
+        table = encoded = response = None
+        if coordinates is not None:
+            if parts is None:
+                raise ValueError("The fit has a composition. Pass the same parts.")
+            table = coordinates.read(parts, "parts")
+            coordinates.check(table, workers)
+        elif parts is not None and covariates is None:  # only to count and label the rows
+            table = read_table(parts, "parts")
+        if encoding is not None:
+            encoded = read_covariates(covariates, "covariates", encoding)
+            if encoded.numeric is not None:
+                check_finite(encoded.numeric, workers)
+        if y is not None:
+            response = read_vector(y, "y")
+            model.family.check(response)
+        groups = model.terms.read_groups(by, 1 if table is None else table.n_rows)
+        return read_observations(encoded, table, response, exposure=exposure, by=groups)
 
     def predict(
         self,
-        parts: Data,
+        parts: Data = None,
         *,
         covariates: Data = None,
         exposure: Data = None,
+        by: Data = None,
         link: bool = False,
         workers: int | None = None,
     ) -> Labelled:
         """The mean response of each new row, or with ``link=True`` its linear predictor.
 
-        Frames are matched by column name. `covariates` and `exposure` are needed exactly if the
-        fit had them; ``exposure=1`` gives rates. A single 1-d composition gives a float.
+        Frames are matched by column name. `covariates`, `exposure` and `by` are needed exactly if
+        the fit had them; ``exposure=1`` gives rates. A single 1-d composition gives a float.
         """
-        rows, eta = self._linear_predictor(parts, None, covariates, exposure, workers)
-        values = eta if link else self._model.family.mean(eta)
-        if len(rows.parts.shape) == 1:
-            return float(values[0])
-        return values if rows.index is None else label(values, rows.index)
+        rows = self._read(parts, None, covariates, exposure, by, workers)
+        eta = self._model.linear_predictor(rows, workers)
+        return _label_rows(eta if read_flag(link, "link") else self._model.family.mean(eta), rows)
+
+    def mean_interval(
+        self,
+        parts: Data = None,
+        *,
+        covariates: Data = None,
+        exposure: Data = None,
+        by: Data = None,
+        link: bool = False,
+        level: float = 0.95,
+        workers: int | None = None,
+    ) -> Labelled:
+        """`predict` with a confidence interval, as a frame: mean, lower and upper.
+
+        The interval is for the mean, and not for a new y. It is made on the scale of the link.
+        """
+        rows = self._read(parts, None, covariates, exposure, by, workers)
+
+        def infer(model: Model) -> Columns:
+            eta = model.linear_predictor(rows, workers)
+            return wald(eta, model.deviations(rows, workers), model.estimate.df, level)
+
+        found, family = self._infer(infer, self._full_model()), self._model.family
+        mean, lower, upper = found["coef"], found["lower"], found["upper"]
+        if not read_flag(link, "link"):
+            mean, (lower, upper) = family.mean(mean), family.mean_limits(mean, lower, upper)
+        return frame({"mean": mean, "lower": lower, "upper": upper}, rows.index)
+
+    def residuals(
+        self,
+        parts: Data,
+        y: Data,
+        *,
+        covariates: Data = None,
+        exposure: Data = None,
+        by: Data = None,
+        workers: int | None = None,
+    ) -> Labelled:
+        """Pearson residuals: ``y - mean`` over the root of the family's variance function.
+
+        As in R, a scale is not divided out, so those of "gaussian" are the plain residuals.
+        """
+        rows, family = self._read(parts, y, covariates, exposure, by, workers), self._model.family
+        assert rows.y is not None
+        mean = family.mean(self._model.linear_predictor(rows, workers))
+        gap = rows.y.whole()[:, 0] - mean
+        with np.errstate(divide="ignore", invalid="ignore"):  # a mean can round to its limit
+            values = np.where(gap == 0, 0.0, gap / np.sqrt(family.variance(mean)))
+        return _label_rows(values, rows)
 
     def log_likelihood(
         self,
@@ -121,52 +244,54 @@ class GLMResult:
         *,
         covariates: Data = None,
         exposure: Data = None,
+        by: Data = None,
+        by_row: bool = False,
         workers: int | None = None,
-    ) -> float:
-        """The summed log-likelihood of new rows, at the fitted coefficients and dispersion.
+    ) -> Labelled:
+        """The log-likelihood of given rows at the fitted coefficients and dispersion.
 
-        On the fitted rows it equals `loglik`.
+        It is their sum, which on the fitted rows equals `loglik`, or each row's with `by_row`.
         """
-        response = read_vector(y, "y")
-        self._model.family.check(response)
-        _, eta = self._linear_predictor(parts, response, covariates, exposure, workers)
-        return self._model.log_likelihood(response.whole()[:, 0], eta, self.dispersion, workers)
+        rows = self._read(parts, y, covariates, exposure, by, workers)
+        values = self._model.log_densities(rows, workers)
+        return _label_rows(values, rows) if read_flag(by_row, "by_row") else float(values.sum())
 
-    def _linear_predictor(
-        self, parts: Data, y: Any, covariates: Data, exposure: Data, workers: int | None
-    ) -> tuple[Observations, Floats]:
-        model = self._model
-        if (covariates is None) != (model.encoding is None):
-            raise ValueError(
-                "The fit has covariates. Pass the same columns as covariates=."
-                if covariates is None
-                else "The fit has no covariates. Leave them out, or fit again with them."
+    def _full_model(self, stacklevel: int = 3) -> Model | None:
+        full = None if self._full is None else self._full.get()
+        if isinstance(full, str):
+            warnings.warn(
+                "The data cannot bound this effect, so its interval is infinite: the coordinates "
+                f"are truncated, and the fit on all of them fails. {full}",
+                InferenceWarning,
+                stacklevel=stacklevel,
             )
-        if (exposure is None) != (model.offset is None):
-            raise ValueError(
-                "The fit has an exposure. Pass exposure=, or exposure=1 for rates."
-                if exposure is None
-                else "The fit has no exposure. Leave it out, or fit again with it."
-            )
-        table = model.coordinates.read(parts, "parts")
-        model.coordinates.check(table, workers)
-        rows = read_observations(table, y, covariates, exposure, model.encoding)
-        predictors = rows.predictors(model.coordinates.apply(table, workers))
-        return rows, model.linear_predictor(predictors, rows.offset)
+            return None
+        return full
 
-    def summary(self, *, level: float = 0.95) -> Labelled:
-        """A frame with a row for each term: coef, stderr, pvalue, lower and upper."""
+    def _infer(self, infer: Callable[[Model], Columns], full: Model | None) -> Columns:
+        own = infer(self._model)
+        return own if self._full is None else _hull(own, None if full is None else infer(full))
+
+    def _effects(
+        self, make: Callable[[Coordinates, effects.Inference], Labelled], level: float
+    ) -> Labelled:
+        """A table of effects, for each group if there are any."""
         import pandas as pd
 
-        columns = wald(self.coef.to_numpy(), self.stderr.to_numpy(), self._model.df, level)
-        return pd.DataFrame(columns, index=self.coef.index)
+        terms = self._model.terms
+        if terms.coordinates is None:
+            raise ValueError("The fit has no composition, so its parts have no effects.")
+        full = self._full_model(stacklevel=4)
 
-    def _contrasts(self, weights: Floats, level: float) -> dict[str, Floats]:
-        """Inference for rows of weights on the coordinates' coefficients."""
-        model, count = self._model, weights.shape[1]
-        estimate = np.einsum("ik,k->i", weights, model.slopes[-count:])
-        spread = np.einsum("ik,kj->ij", weights, model.spread[-count:])
-        return wald(estimate, np.linalg.norm(spread, axis=1), model.df, level)
+        def in_group(group: int, contrasts: effects.Contrasts) -> Columns:
+            return self._infer(lambda model: _contrast(model, contrasts, group, level), full)
+
+        tables = [
+            make(terms.coordinates, partial(in_group, g)) for g in range(len(terms.groups) or 1)
+        ]
+        if not terms.groups:
+            return tables[0]
+        return pd.concat(tables, keys=plain_index(terms.groups), names=[terms.by])
 
     def part_effects(self, *, level: float = 0.95) -> Labelled:
         """The fit as ``sum(coef * log(parts))``, with coefficients that sum to zero.
@@ -175,9 +300,13 @@ class GLMResult:
         with the ratios of the others fixed, adds ``coef * log(c)`` to the linear predictor. Only
         "ilr" and "pca" coordinates have this form.
 
+        After fewer than D - 1 components, each interval also spans that of the ilr fit, and each
+        p-value is the larger of the two.
+
         Returns
         -------
-        A frame with a row for each part: coef, stderr, pvalue, lower and upper.
+        A frame with a row for each part (within each group, after `by`): coef, stderr, pvalue,
+        lower, upper, and pivot, the coefficient of that part's first pivot coordinate.
 
         Examples
         --------
@@ -186,18 +315,7 @@ class GLMResult:
         >>> cb.glm(parts, y, family="gaussian").part_effects()["coef"].round(6).to_dict()
         {'a': 3.0, 'b': -1.0, 'c': -2.0}
         """
-        import pandas as pd
-
-        coordinates = self._model.coordinates
-        if not coordinates.is_log_contrast:
-            raise ValueError(
-                f"{self.coords!r} coordinates are not linear in the logs of the parts, so no part "
-                "has a single coefficient. Use reallocate, which works for all coordinates."
-            )
-        basis = coordinates.to_parts(np.eye(len(coordinates.terms)))
-        names = coordinates.part_names or range(coordinates.n_parts)
-        index = pd.Index(list(names), name="part", tupleize_cols=False)
-        return pd.DataFrame(self._contrasts(basis.T, level), index=index)
+        return self._effects(effects.part_effects, level)
 
     def reallocate(
         self,
@@ -211,8 +329,8 @@ class GLMResult:
     ) -> Labelled:
         """The change in the linear predictor when `amount` moves from one part to another.
 
-        With a log link, ``exp(effect)`` is the ratio of the means. Intervals come from the delta
-        method, and take a fitted reduction as given.
+        With a log link, ``exp(effect)`` is the ratio of the means. After fewer than D - 1
+        components, each interval also spans that of the ilr fit.
 
         Parameters
         ----------
@@ -225,8 +343,9 @@ class GLMResult:
 
         Returns
         -------
-        A frame indexed by amount: effect, lower, upper and feasible. A move is not feasible, and
-        has NaN in its row, if it makes a part negative, or zero where the coordinates need logs.
+        A frame indexed by amount (within each group, after `by`): effect, lower, upper and
+        feasible. A move is not feasible, and has NaN in its row, if it makes a part negative, or
+        zero where the coordinates need logs, or under "nonzero" changes which parts are zero.
 
         Examples
         --------
@@ -238,59 +357,45 @@ class GLMResult:
         10.0       1.0    1.0    1.0      True
         40.0       NaN    NaN    NaN     False
         """
-        import pandas as pd
+        move = partial(
+            effects.reallocate, source=source, target=target, amount=amount, at=at, workers=workers
+        )
+        return self._effects(move, level)
 
-        amounts, _ = read_grid(amount, "amount")
-        coordinates = self._model.coordinates
-        size = (4, len(amounts), coordinates.n_parts + len(self.coef))
-        check_fits_in_memory(size, "The moves", "Pass fewer amounts.")
-        changes, feasible = coordinate_changes(coordinates, source, target, amounts, at, workers)
-        found = self._contrasts(changes, level)
-        values = np.full((len(amounts), 3), np.nan)
-        values[feasible] = np.column_stack([found["coef"], found["lower"], found["upper"]])
-        frame = label(values, pd.Index(amounts, name="amount"), ["effect", "lower", "upper"])
-        return frame.assign(feasible=feasible)
+    def reallocations(
+        self, amount: Data, *, at: Data, level: float = 0.95, workers: int | None = None
+    ) -> Labelled:
+        """`reallocate` for every ordered pair of parts, indexed by source and target.
+
+        A sequence of amounts adds an inner level.
+        """
+        return self._effects(
+            partial(effects.reallocations, amount=amount, at=at, workers=workers), level
+        )
 
     def to_statsmodels(
         self, cov_type: str = "nonrobust", cov_kwds: Any = None, **options: Any
     ) -> Any:
-        """The same model as a statsmodels result: OLS for "gaussian", and GLM otherwise.
+        """The same model as a statsmodels result: OLS or WLS for "gaussian", and GLM otherwise.
 
-        A negative binomial dispersion is held at its fitted value. All arguments go to the model's
-        ``fit``: for example ``cov_type="cluster", cov_kwds={"groups": site}``.
+        It has the fit's weights and frequencies, and a negative binomial dispersion is held at its
+        fitted value. The arguments go to the model's ``fit``, so its covariance is that of
+        `cov_type`, whatever the fit's `errors`. The data that were passed to `glm` are read again,
+        and must be unchanged; a pickled fit has none.
         """
-        from statsmodels.genmod.generalized_linear_model import GLM
-        from statsmodels.regression.linear_model import OLS
-
-        model = self._model
-        terms = np.vstack([np.ones(self.n_rows), model.predictors]).T
-        exog = label(terms, model.index, [str(name) for name in self.coef.index])
-        endog = label(model.y.copy(), model.index, "y")
-        if isinstance(model.family, GaussianFamily):
-            peer = OLS(endog, exog)
-        else:
-            family = model.family.to_statsmodels(self.dispersion)
-            offset = None if model.offset is None else model.offset.copy()
-            peer = GLM(endog, exog, family=family, offset=offset)
-            options = {"start_params": self.coef.to_numpy(copy=True), **options}
-            options.setdefault("use_t", True if model.df else None)
-        # Its least squares would silently drop directions of a design this badly scaled, and its
-        # sandwiches, which square the condition number, would lose their digits sooner still.
-        if np.linalg.matrix_rank(terms, rtol=1e-14) < len(self.coef) or (
-            cov_type != "nonrobust"
-            and np.linalg.cond(terms / np.abs(terms).max(axis=0)) > _MOST_SANDWICH_CONDITION
-        ):
-            raise ValueError(
-                "statsmodels cannot solve this design, whose covariates are of extreme size or far "
-                "from zero. Centre and rescale them, and fit again."
-            )
-        return peer.fit(cov_type=cov_type, cov_kwds=cov_kwds, **options)
+        observations = self._training.reread("to_statsmodels")
+        return to_statsmodels(self._model, observations, cov_type, cov_kwds, options)
 
     def __repr__(self) -> str:
-        status = "" if self.converged else ", NOT converged"
-        return (
-            f"GLM, {self.family}, on {self.coords} coordinates: {self.n_rows:,} rows{status}\n"
-            f"dispersion {self.dispersion:.6g}, log-likelihood {self.loglik:.8g}, "
-            f"AIC {self.aic:.8g}\n"
-            + self.summary().to_string(float_format="{:.4g}".format, max_rows=60)
-        )
+        on = "with no composition" if self.coords is None else f"on {self.coords} coordinates"
+        measures = f"dispersion {self.dispersion:.6g}"
+        if self._loglik.value is not None and not np.isnan(self._loglik.value):
+            measures += f", log-likelihood {self.loglik:.8g}, AIC {self.aic:.8g}"
+        table = self.summary().to_string(float_format="{:.4g}".format, max_rows=60)
+        return f"GLM, {self.family}, {on}: {self._describe_errors()}\n{measures}\n{table}"
+
+
+def _label_rows(values: Floats, rows: Observations) -> Labelled:
+    if len(values) == 1 and (not rows.arguments or (rows.parts and len(rows.parts.shape) == 1)):
+        return float(values[0])
+    return values if rows.index is None else label(values, rows.index)

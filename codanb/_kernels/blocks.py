@@ -4,29 +4,31 @@ A block has one row for each variable and one column for each observation, so ev
 in vector lanes however few the variables are.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._runtime.typing import Floats
 from .jit import kernel
 
 # Observations in a block: whole vectors, but no power of two, whose rows would share cache sets.
-BLOCK = 224
+BLOCK = 480
 
-# A range of a table as it lies in memory, and whether that is column by column.
-Rows = tuple[Floats, bool]
 Four = tuple[float, float, float, float]
 
 
-@kernel(inline=True)
-def count_rows(rows: Rows) -> int:
-    return rows[0].shape[1] if rows[1] else rows[0].shape[0]
+class Stored(NamedTuple):
+    """Some rows of a table as they lie in memory, which spares frames a transposition."""
+
+    values: Floats
+    by_column: bool
 
 
 @kernel
-def load(rows: Rows, start: int) -> Floats:
+def load(table: Stored, start: int) -> Floats:
     """The block that begins at observation `start`."""
-    values, by_column = rows
-    if by_column:
+    values = table.values
+    if table.by_column:
         block = np.empty((len(values), min(BLOCK, values.shape[1] - start)))
         for j in range(len(block)):
             column = values[j, start:]
@@ -43,17 +45,18 @@ def load(rows: Rows, start: int) -> Floats:
 
 @kernel
 def combine(coef: Floats, block: Floats) -> Floats:
-    """`coef @ block`."""
-    out = np.empty((len(coef), block.shape[1]))
-    for k in range(len(coef)):
-        weight = coef[k, 0]
-        for i in range(block.shape[1]):
-            out[k, i] = weight * block[0, i]
-        for j in range(1, len(block)):
-            weight = coef[k, j]
-            if weight != 0.0:
+    """`coef[: len(block)].T @ block`."""
+    out = np.zeros((coef.shape[1], block.shape[1]))
+    for k in range(len(out)):
+        for j in range(0, len(block), 4):
+            j0, j1, j2, j3 = _four_from(j, len(block))
+            a, b = coef[j0, k], coef[j1, k] if j1 > j0 else 0.0
+            c, d = coef[j2, k] if j2 > j1 else 0.0, coef[j3, k] if j3 > j2 else 0.0
+            if a != 0.0 or b != 0.0 or c != 0.0 or d != 0.0:
                 for i in range(block.shape[1]):
-                    out[k, i] += weight * block[j, i]
+                    out[k, i] += (
+                        a * block[j0, i] + b * block[j1, i] + c * block[j2, i] + d * block[j3, i]
+                    )
     return out
 
 
@@ -68,11 +71,14 @@ def _four_from(first: int, count: int) -> tuple[int, int, int, int]:
 
 
 @kernel(math="sums")
-def _add_tiles(a: Floats, b: Floats, out: Floats, lower: bool) -> None:
-    """Sixteen sums run at once in registers, so each value that is loaded is used four times."""
+def add_products(a: Floats, b: Floats, out: Floats) -> None:
+    """`out += a @ b.T`. If a and b are of one length, only the lower triangle is complete.
+
+    Sixteen sums run at once in registers, so each value that is loaded is used four times.
+    """
     for j in range(0, len(a), 4):
         j0, j1, j2, j3 = _four_from(j, len(a))
-        for k in range(0, j + 1 if lower else len(b), 4):
+        for k in range(0, j + 1 if len(a) == len(b) else len(b), 4):
             k0, k1, k2, k3 = _four_from(k, len(b))
             s0 = s1 = s2 = s3 = (0.0, 0.0, 0.0, 0.0)
             for i in range(a.shape[1]):
@@ -87,39 +93,25 @@ def _add_tiles(a: Floats, b: Floats, out: Floats, lower: bool) -> None:
                     out[row, column] += tile[row - j][column - k]
 
 
-@kernel(inline=True)
-def add_products(a: Floats, b: Floats, out: Floats) -> None:
-    """`out += a @ b.T`."""
-    _add_tiles(a, b, out, np.bool_(False))  # not a literal, which would compile a second copy
-
-
-@kernel(inline=True)
-def add_lower_products(a: Floats, b: Floats, out: Floats) -> None:
-    """The same for a symmetric product. Only the lower triangle of `out` is complete."""
-    _add_tiles(a, b, out, np.bool_(True))
+@kernel
+def scaled(block: Floats, factors: Floats) -> Floats:
+    """Each observation times its factor."""
+    out = np.empty(block.shape)
+    for j in range(len(block)):
+        for i in range(block.shape[1]):
+            out[j, i] = block[j, i] * factors[i]
+    return out
 
 
 @kernel(math="sums")
-def inverse_cholesky(matrix: Floats, least_pivots: Floats) -> tuple[Floats, int]:
-    """Lower triangular W with `W @ matrix @ W.T` the identity, and -1.
-
-    Reads the lower triangle. If a column's pivot is no more than its least, that column comes back
-    in place of -1, and its row of W is the combination of columns that vanishes.
-    """
-    size = len(matrix)
-    inverse = np.zeros((size, size))
-    for j in range(size):
-        inverse[j, j] = 1.0
-        pivot = matrix[j, j]
-        for k in range(j):
-            overlap = 0.0
-            for i in range(k + 1):
-                overlap += inverse[k, i] * matrix[j, i]
-            for i in range(k + 1):
-                inverse[j, i] -= overlap * inverse[k, i]
-            pivot -= overlap * overlap
-        if not pivot > least_pivots[j]:
-            return inverse, j
-        for i in range(j + 1):
-            inverse[j, i] /= np.sqrt(pivot)
-    return inverse, -1
+def checksum(table: Stored) -> np.uint64:
+    """Changes with any cell, and with any exchange of cells. The layout does not matter."""
+    bits = table.values.reshape(-1).view(np.uint64)
+    n_runs = len(table.values) if table.by_column else 1
+    total, length = np.uint64(0), len(bits) // max(n_runs, 1)
+    for run in range(n_runs):
+        cells = bits[run * length :]
+        for i in range(length):
+            position = np.uint64(2 * (i * n_runs + run) + 1)
+            total += (cells[i] ^ (cells[i] >> np.uint64(29))) * position
+    return total

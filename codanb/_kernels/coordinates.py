@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._runtime.typing import Floats
+from .._runtime.typing import Floats, Ints
 from .elementary import log_into
 from .jit import kernel
 from .logratio import row_sum, to_helmert
@@ -17,8 +17,10 @@ def shares_after_first(parts: Floats, out: Floats) -> None:
 
 
 @kernel
-def nonzero_coordinates(parts: Floats, out: Floats) -> None:
-    """The clr over each row's positive parts, with 0 for the others, in the Helmert basis."""
+def nonzero_coordinates(parts: Floats, indicated: Ints, out: Floats) -> None:
+    """The clr over each row's positive parts, with 0 for the others, in the Helmert basis; then
+    whether each of the `indicated` parts is present.
+    """
     logs = np.empty(parts.shape)
     log_into(parts.reshape(-1), logs.reshape(-1))
     for i in range(len(parts)):
@@ -29,4 +31,6 @@ def nonzero_coordinates(parts: Floats, out: Floats) -> None:
         mean = total / count
         for j in range(parts.shape[1]):
             logs[i, j] = logs[i, j] - mean if parts[i, j] > 0.0 else 0.0
+        for j in range(len(indicated)):
+            out[i, parts.shape[1] - 1 + j] = parts[i, indicated[j]] > 0.0
     to_helmert(logs, out)

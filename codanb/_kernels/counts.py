@@ -13,12 +13,9 @@ dispersion are with respect to its log.
 import numpy as np
 
 from .._runtime.typing import Floats
-from .blocks import BLOCK, add_lower_products, combine, load
 from .elementary import exp, log, log1p
+from .families import CURVATURE, EXPECTED, LOSS, MIXED, N_ROWS, SHAPE_CURVATURE, SHAPE_SLOPE, SLOPE
 from .jit import kernel
-
-# The whole design, with a row for each term; the log exposures; and the counts.
-Counts = tuple[Floats, Floats, Floats]
 
 # Coefficients of 1 / x, 1 / x**3, ... in S(x), which reach full precision from this x on.
 _STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
@@ -26,7 +23,7 @@ _STIRLING_FROM = 15.0
 
 
 @kernel
-def _stirling_remainder(x: float) -> tuple[float, float, float]:
+def stirling_remainder(x: float) -> tuple[float, float, float]:
     """S(x) = log(x!) - (x + 1/2) log(x) + x - log(2 pi) / 2, and its first two derivatives."""
     value = slope = curvature = 0.0
     while x < _STIRLING_FROM:
@@ -46,22 +43,22 @@ def _stirling_remainder(x: float) -> tuple[float, float, float]:
 
 
 @kernel
-def count_terms(counts: Floats, repeats: Floats, dispersion: float) -> tuple[float, float, float]:
-    """The second and third terms, summed, with their first two derivatives."""
-    loss = slope = curvature = 0.0
+def count_terms(counts: Floats, dispersion: float) -> Floats:
+    """The second and third terms of each count, above their first two derivatives."""
+    out = np.zeros((3, len(counts)))
     r = 1.0 / dispersion if dispersion else np.inf
-    s0, s1, s2 = _stirling_remainder(r)
+    s0, s1, s2 = stirling_remainder(r)
     for i in range(len(counts)):
         y = counts[i]
         if y:
-            loss += repeats[i] * (0.5 * np.log(2.0 * np.pi * y) + _stirling_remainder(y)[0])
+            out[0, i] = 0.5 * np.log(2.0 * np.pi * y) + stirling_remainder(y)[0]
         if y and dispersion:
-            t0, t1, t2 = _stirling_remainder(y + r)
+            t0, t1, t2 = stirling_remainder(y + r)
             share = y / (y + r)
-            loss += repeats[i] * (0.5 * np.log1p(y / r) + s0 - t0)
-            slope += repeats[i] * (0.5 * share + r * (t1 - s1))
-            curvature += repeats[i] * (0.5 * share * r / (y + r) - r * (t1 - s1 + r * (t2 - s2)))
-    return loss, slope, curvature
+            out[0, i] += 0.5 * np.log1p(y / r) + s0 - t0
+            out[1, i] = 0.5 * share + r * (t1 - s1)
+            out[2, i] = 0.5 * share * r / (y + r) - r * (t1 - s1 + r * (t2 - s2))
+    return out
 
 
 @kernel(inline=True)
@@ -74,90 +71,22 @@ def _log_ratio(u: float, ratio: float) -> tuple[float, float]:
 
 
 @kernel
-def _poisson_rows(eta: Floats, y: Floats, out: Floats) -> None:
-    for i in range(len(y)):
-        mu = exp(eta[i])
-        out[0, i] = y[i] * (log(max(y[i], 1e-300)) - eta[i]) + (mu - y[i])
-        out[1, i] = mu - y[i]
-        out[2, i] = mu
-
-
-@kernel
-def _negbin_rows(eta: Floats, y: Floats, r: float, out: Floats) -> None:
+def negbin_rows(eta: Floats, y: Floats, dispersion: float) -> Floats:
+    """The first term and its derivatives, for a positive dispersion."""
+    out, r = np.empty((N_ROWS, len(y))), 1.0 / dispersion
     for i in range(len(y)):
         mu = exp(eta[i])
         inverse = 1.0 / (mu + r)
         u, ratio = (y[i] - mu) * inverse, (y[i] + r) * inverse
         log_ratio, gap = _log_ratio(u, ratio)
-        out[0, i] = y[i] * (log(max(y[i], 1e-300)) - eta[i]) - (y[i] + r) * log_ratio
-        out[1, i] = -r * u
-        out[2, i] = r * mu * inverse * ratio
-        out[3, i] = -r * gap
-        out[4, i] = r * gap - r * u * r * u / (y[i] + r)
-        out[5, i] = r * u * mu * inverse
-
-
-@kernel
-def _row_terms(eta: Floats, y: Floats, dispersion: float) -> Floats:
-    """The first term; its derivatives in eta, eta twice, dispersion, dispersion twice, and both."""
-    out = np.zeros((6, len(y)))
-    if dispersion:
-        _negbin_rows(eta, y, 1.0 / dispersion, out)
-    else:
-        _poisson_rows(eta, y, out)
+        out[LOSS, i] = y[i] * (log(max(y[i], 1e-300)) - eta[i]) - (y[i] + r) * log_ratio
+        out[SLOPE, i] = -r * u
+        out[EXPECTED, i] = r * mu * inverse
+        out[CURVATURE, i] = r * mu * inverse * ratio
+        out[SHAPE_SLOPE, i] = -r * gap
+        out[SHAPE_CURVATURE, i] = r * gap - r * u * r * u / (y[i] + r)
+        out[MIXED, i] = r * u * mu * inverse
     return out
-
-
-@kernel(math="sums")
-def _total(values: Floats) -> float:
-    total = 0.0
-    for i in range(len(values)):
-        total += values[i]
-    return total
-
-
-@kernel
-def row_losses(eta: Floats, y: Floats, dispersions: Floats) -> tuple[Floats]:
-    """The first term's sum for each dispersion."""
-    losses = np.zeros(len(dispersions))
-    for start in range(0, len(y), BLOCK):
-        rows = slice(start, start + BLOCK)
-        for k in range(len(dispersions)):
-            losses[k] += _total(_row_terms(eta[rows], y[rows], dispersions[k])[0])
-    return (losses,)
-
-
-@kernel(math="sums")
-def newton_sums(
-    data: Counts, coef: Floats, dispersion: float, first: int, stop: int
-) -> tuple[float, Floats, Floats]:
-    """The first term's sum, gradient and lower Hessian, with the dispersion last.
-
-    `coef` is one row, and `first` a multiple of the block length.
-    """
-    design, offset, y = data
-    n_terms = len(design)
-    loss, gradient, hessian = 0.0, np.zeros(n_terms + 1), np.zeros((n_terms + 1, n_terms + 1))
-    for start in range(first, stop, BLOCK):
-        z = load((design, np.bool_(True)), start)
-        eta, shift = combine(coef, z)[0], offset[start:]
-        for i in range(len(eta)):
-            eta[i] += shift[i]
-        terms = _row_terms(eta, y[start : start + BLOCK], dispersion)
-        loss += _total(terms[0])
-        gradient[n_terms] += _total(terms[3])
-        hessian[n_terms, n_terms] += _total(terms[4])
-        weighted = np.empty(z.shape)
-        for j in range(n_terms):
-            slope = mixed = 0.0
-            for i in range(len(eta)):
-                slope += terms[1, i] * z[j, i]
-                mixed += terms[5, i] * z[j, i]
-                weighted[j, i] = terms[2, i] * z[j, i]
-            gradient[j] += slope
-            hessian[n_terms, j] += mixed
-        add_lower_products(weighted, z, hessian)
-    return loss, gradient, hessian
 
 
 @kernel(math="sums")

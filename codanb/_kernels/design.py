@@ -1,194 +1,216 @@
-"""Predictors as an orthonormal design, and least squares on it."""
+"""A regression's design, and the sums over its rows that every likelihood needs.
+
+Numeric columns are dense. A factor stays one integer a row, and is added level by level.
+Coefficients are a matrix with a row for each column of the design and a column for each linear
+predictor, and a Hessian has that matrix's flat order. Only its lower triangle is complete.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from .._runtime.typing import Floats
-from .blocks import BLOCK, Rows, add_products, combine, count_rows, inverse_cholesky, load
-from .elementary import log
+from .._runtime.typing import Floats, Ints
+from .blocks import BLOCK, Stored, add_products, combine, load, scaled
 from .jit import kernel
-from .logratio import softmax_in_place
+from .logratio import take_logs
 
-# A column is collinear if the earlier ones leave less than this share of its variance,
-_LEAST_NEW_VARIANCE = 1e-12
-# or if what they leave is no more than the rounding of its values.
-_ROUNDING = 4 * 2.0**-52
-
-# `scaling` holds each predictor's mean and its mean magnitude. A whitening adds the matrix that
-# makes a column of ones and the centred, scaled predictors orthonormal.
-Whitening = tuple[Floats, Floats]
+BASELINE = -1
 
 
-@kernel(math="sums")
-def scaling_sums(x: Rows, weight: float) -> tuple[Floats]:
-    scaling = np.zeros((2, x[0].size // count_rows(x)))
-    for start in range(0, count_rows(x), BLOCK):
-        block = load(x, start)
-        for j in range(len(block)):
-            total = magnitude = 0.0
-            for i in range(block.shape[1]):
-                value = block[j, i] * weight
-                total += value
-                magnitude += abs(value)
-            scaling[0, j] += total
-            scaling[1, j] += magnitude
-    return (scaling,)
+class Terms(NamedTuple):
+    """Some observations of a design."""
+
+    dense: Floats  # a row for the intercept and for each numeric column
+    indicators: Ints  # a row for each factor: the design's column that is 1, or BASELINE
+    n_columns: int
 
 
 @kernel
-def _standardised(x: Rows, scaling: Floats, start: int) -> Floats:
-    block = load(x, start)
-    out = np.empty((len(block) + 1, block.shape[1]))
-    for i in range(block.shape[1]):
-        out[0, i] = 1.0
-    for j in range(len(block)):
-        centre, factor = scaling[0, j], 1.0 / scaling[1, j] if scaling[1, j] else 0.0
-        for i in range(block.shape[1]):
-            out[j + 1, i] = (block[j, i] - centre) * factor
-    return out
+def logs_of(block: Floats) -> Floats:
+    logs = np.empty(block.shape)
+    take_logs(block.reshape(-1), logs.reshape(-1))
+    return logs
 
 
 @kernel
-def gram_sums(x: Rows, scaling: Floats) -> tuple[Floats]:
-    gram = np.zeros((scaling.shape[1] + 1, scaling.shape[1] + 1))
-    for start in range(0, count_rows(x), BLOCK):
-        block = _standardised(x, scaling, start)
-        add_products(block, block, gram)
-    return (gram,)
-
-
-@kernel
-def whitening_matrix(gram: Floats, scaling: Floats, resolution: Floats) -> tuple[Floats, int]:
-    """See `inverse_cholesky`. Scales `gram` to means. `resolution` is each predictor's noise."""
-    n_rows = gram[0, 0]
-    least = np.zeros(len(gram))
-    for j in range(len(gram)):
-        for k in range(len(gram)):
-            gram[j, k] /= n_rows
-        if j:
-            noise = _ROUNDING + (resolution[j - 1] / scaling[1, j - 1] if scaling[1, j - 1] else 0)
-            least[j] = _LEAST_NEW_VARIANCE * gram[j, j] + noise * noise
-    return inverse_cholesky(gram, least)
-
-
-@kernel(inline=True)
-def design_block(x: Rows, whitening: Whitening, start: int) -> Floats:
-    return combine(whitening[1], _standardised(x, whitening[0], start))
-
-
-@kernel
-def write_design(x: Rows, whitening: Whitening, out: Floats, first: int) -> None:
-    """Fill the columns of `out` from `first` on."""
-    for start in range(0, count_rows(x), BLOCK):
-        block = design_block(x, whitening, start)
-        for j in range(len(block)):
-            target = out[j, first + start :]
-            for i in range(block.shape[1]):
-                target[i] = block[j, i]
-
-
-@kernel
-def _log_ratios(parts: Floats) -> Floats:
-    base = np.empty(parts.shape[1])
-    out = np.empty((len(parts) - 1, len(base)))
-    for i in range(len(base)):
-        base[i] = log(parts[0, i])
+def _ilr(parts: Floats) -> Floats:
+    logs = logs_of(parts)
+    out, running = np.empty((len(parts) - 1, parts.shape[1])), np.zeros(parts.shape[1])
     for j in range(len(out)):
-        for i in range(len(base)):
-            out[j, i] = log(parts[j + 1, i]) - base[i]
+        count, scale = j + 1.0, 1.0 / np.sqrt((j + 1.0) * (j + 2.0))
+        for i in range(len(running)):
+            value = logs[j + 1, i] - logs[0, i]
+            out[j, i] = (running[i] - count * value) * scale
+            running[i] += value
     return out
 
 
+@kernel
+def _standardise(block: Floats, centre: Floats, scale: Floats, out: Floats, start: int) -> None:
+    for j in range(len(block)):
+        shift, factor, target = centre[j], 1.0 / scale[j], out[j, start:]
+        for i in range(block.shape[1]):
+            target[i] = (block[j, i] - shift) * factor
+
+
+@kernel
+def _store(block: Floats, out: Floats, start: int) -> None:
+    for j in range(len(block)):
+        target = out[j, start:]
+        for i in range(block.shape[1]):
+            target[i] = block[j, i]
+
+
+@kernel
+def write_dense(
+    covariates: Stored,
+    derived: Stored,
+    take_ilr: bool,
+    centre: Floats,
+    scale: Floats,
+    matrix: Floats,
+    out: Floats,
+) -> None:
+    """`matrix.T @ [1, (x - centre) / scale]`, where x is both tables side by side.
+
+    An empty matrix stands for the identity.
+    """
+    for start in range(0, out.shape[1], BLOCK):
+        first, second = load(covariates, start), load(derived, start)
+        second = _ilr(second) if take_ilr else second
+        split, size = first.shape
+        block, at = (np.empty((len(matrix), size)), 0) if len(matrix) else (out, start)
+        ones = block[0, at:]
+        for i in range(size):
+            ones[i] = 1.0
+        _standardise(first, centre, scale, block[1:], at)
+        _standardise(second, centre[split:], scale[split:], block[1 + split :], at)
+        if len(matrix):
+            _store(combine(matrix, block), out, start)
+
+
+@kernel
+def window(values: Floats, start: int) -> Floats:
+    """A block of an array that has a row for each variable."""
+    block = np.empty((len(values), min(BLOCK, values.shape[1] - start)), values.dtype)
+    for j in range(len(block)):
+        row = values[j, start:]
+        for i in range(block.shape[1]):
+            block[j, i] = row[i]
+    return block
+
+
+@kernel
+def block_of(terms: Terms, start: int) -> Terms:
+    return Terms(window(terms.dense, start), window(terms.indicators, start), terms.n_columns)
+
+
+@kernel
+def predict(block: Terms, coef: Floats) -> Floats:
+    eta = combine(coef, block.dense)
+    for factor in range(len(block.indicators)):
+        for i in range(eta.shape[1]):
+            column = block.indicators[factor, i]
+            if column != BASELINE:
+                for k in range(len(eta)):
+                    eta[k, i] += coef[column, k]
+    return eta
+
+
 @kernel(math="sums")
-def residual_sums(
-    x: Rows, y: Rows, whitening: Whitening, coef: Floats, of_log_ratios: bool
+def add_totals(block: Terms, values: Floats, out: Floats) -> None:
+    """`out += design.T @ values.T`."""
+    dense = block.dense
+    for k in range(len(values)):
+        for j in range(len(dense)):
+            total = 0.0
+            for i in range(dense.shape[1]):
+                total += dense[j, i] * values[k, i]
+            out[j, k] += total
+        for factor in range(len(block.indicators)):
+            for i in range(dense.shape[1]):
+                if block.indicators[factor, i] != BASELINE:
+                    out[block.indicators[factor, i], k] += values[k, i]
+
+
+@kernel
+def _kronecker(dense: Floats, values: Floats) -> Floats:
+    out = np.empty((len(dense) * len(values), dense.shape[1]))
+    for j in range(len(dense)):
+        for k in range(len(values)):
+            row = j * len(values) + k
+            for i in range(dense.shape[1]):
+                out[row, i] = dense[j, i] * values[k, i]
+    return out
+
+
+@kernel
+def add_outer(block: Terms, a: Floats, b: Floats, out: Floats) -> None:
+    """Add `kron(x x', a b')` for each observation. With no rows in b, it stands for 1.
+
+    Only the lower triangle of x x' is complete; if a and b are of one length, only the result's.
+    """
+    right = _kronecker(block.dense, b) if len(b) else block.dense
+    add_products(_kronecker(block.dense, a), right, out)
+    width = max(len(b), 1)
+    for factor in range(len(block.indicators)):
+        for i in range(a.shape[1]):
+            column = block.indicators[factor, i]
+            if column == BASELINE:
+                continue
+            for k in range(len(a)):
+                row, weight = np.uint64(column * len(a) + k), a[k, i]
+                for j in range(len(right)):
+                    out[row, j] += weight * right[j, i]
+                for earlier in range(factor + 1):
+                    other = block.indicators[earlier, i]
+                    if other != BASELINE:
+                        for j in range(width):
+                            out[row, other * width + j] += weight * b[j, i] if len(b) else weight
+
+
+@kernel
+def linear_predictors(terms: Terms, coef: Floats) -> Floats:
+    """`(design @ coef).T`."""
+    out = np.empty((coef.shape[1], terms.dense.shape[1]))
+    for start in range(0, out.shape[1], BLOCK):
+        _store(predict(block_of(terms, start), coef), out, start)
+    return out
+
+
+@kernel
+def weighted_sums(
+    terms: Terms, values: Floats, curvatures: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """With z the design and r the residuals from `coef`: z z' above r z', and r's squares."""
-    n_responses, n_terms = coef.shape
-    products = np.zeros((n_terms + n_responses, n_terms))
-    squares = np.zeros(n_responses)
-    for start in range(0, count_rows(x), BLOCK):
-        z = design_block(x, whitening, start)
-        observed = _log_ratios(load(y, start)) if of_log_ratios else load(y, start)
-        fitted = combine(coef, z)
-        both = np.empty((len(products), z.shape[1]))
-        for j in range(n_terms):
-            for i in range(z.shape[1]):
-                both[j, i] = z[j, i]
-        for k in range(n_responses):
-            residuals, total = both[n_terms + k], 0.0
-            for i in range(len(residuals)):
-                residuals[i] = observed[k, i] - fitted[k, i]
-                total += residuals[i] * residuals[i]
-            squares[k] += total
-        add_products(both, z, products)
-    return products, squares
+    """The weighted sums of `x values'` and `kron(x x', curvatures)`. Either may be empty."""
+    totals = np.zeros((terms.n_columns, len(values)))
+    products = np.zeros((terms.n_columns * len(curvatures), terms.n_columns))
+    for start in range(0, len(weights), BLOCK):
+        block = block_of(terms, start)
+        add_totals(block, scaled(window(values, start), weights[start:]), totals)
+        weighted = scaled(window(curvatures, start), weights[start:])
+        add_outer(block, weighted, weighted[:0], products)
+    return totals, products
 
 
 @kernel
-def improve_least_squares(products: Floats, squares: Floats, coef: Floats) -> tuple[Floats, float]:
-    """Move `coef` and `squares` to the least-squares fit, given `residual_sums`.
-
-    Returns W, where `W.T @ W` inverts z z', and the least share that is left of any of `squares`,
-    which is NaN if the response was invalid.
-    """
-    n_responses, n_terms = coef.shape
-    root, _ = inverse_cholesky(products[:n_terms], np.zeros(n_terms))
-    least_share = 1.0
-    for k in range(n_responses):
-        before = squares[k]
-        if not before < np.inf:
-            return root, np.nan
-        for j in range(n_terms):
-            overlap = 0.0
-            for i in range(j + 1):
-                overlap += root[j, i] * products[n_terms + k, i]
-            for i in range(j + 1):
-                coef[k, i] += overlap * root[j, i]
-            squares[k] = max(squares[k] - overlap * overlap, 0.0)
-        if before:
-            least_share = min(least_share, squares[k] / before)
-    return root, least_share
-
-
-@kernel
-def to_original_units(coef: Floats, whitening: Whitening) -> tuple[Floats, Floats]:
-    """Rows of coefficients on the design as columns on the predictors, and the centred intercepts.
-
-    Those are the intercepts at the predictors' means.
-    """
-    scaling = whitening[0]
-    scaled = combine(coef, whitening[1])
-    out = np.empty((coef.shape[1], len(coef)))
-    centred = np.empty(len(coef))
-    for k in range(len(coef)):
-        out[0, k] = centred[k] = scaled[k, 0]
-        for j in range(scaling.shape[1]):
-            out[j + 1, k] = scaled[k, j + 1] / scaling[1, j]
-            out[0, k] -= out[j + 1, k] * scaling[0, j]
-    return out, centred
-
-
-@kernel
-def standard_errors(root: Floats, whitening: Whitening) -> Floats:
-    """On the predictors, for coefficients on the design whose covariance is `root.T @ root`."""
-    spread, _ = to_original_units(root, whitening)
-    errors = np.zeros(len(spread))
-    for j in range(len(spread)):
-        unit = whitening[0][1, j - 1] if j else 1.0  # keeps the squares in range
-        for k in range(spread.shape[1]):
-            errors[j] += (spread[j, k] * unit) ** 2
-        errors[j] = np.sqrt(errors[j]) / unit
-    return errors
-
-
-@kernel
-def predict_compositions(x: Floats, centre: Floats, coef: Floats, out: Floats) -> None:
-    """`alr_inv(coef[0] + (x - centre) @ coef[1:])`."""
-    for i in range(len(out)):
-        out[i, 0] = 0.0
-        for k in range(coef.shape[1]):
-            total = coef[0, k]
-            for j in range(len(centre)):
-                total += (x[i, j] - centre[j]) * coef[j + 1, k]
-            out[i, k + 1] = total
-    softmax_in_place(out)
+def quadratic_forms(terms: Terms, matrix: Floats) -> Floats:
+    """`x' matrix x` for each observation, for a symmetric matrix."""
+    n_dense, size = terms.dense.shape
+    out, corner = np.zeros(size), matrix[:n_dense, :n_dense].copy()
+    for start in range(0, size, BLOCK):
+        dense, target = window(terms.dense, start), out[start:]
+        images = combine(corner, dense)
+        for j in range(n_dense):
+            for i in range(dense.shape[1]):
+                target[i] += images[j, i] * dense[j, i]
+    for factor in range(len(terms.indicators)):
+        for i in range(size):
+            column = terms.indicators[factor, i]
+            if column != BASELINE:
+                for j in range(n_dense):
+                    out[i] += 2.0 * matrix[column, j] * terms.dense[j, i]
+                for other in range(len(terms.indicators)):
+                    if terms.indicators[other, i] != BASELINE:
+                        out[i] += matrix[column, terms.indicators[other, i]]
+    return out

@@ -91,7 +91,7 @@ def _subtract_reference(logs: Floats, ref: int, out: Floats) -> None:
 
 
 @kernel
-def _take_logs(parts: Floats, logs: Floats) -> bool:
+def take_logs(parts: Floats, logs: Floats) -> bool:
     """For flat arrays. Returns whether all parts are positive and finite."""
     n_normal = 0
     for i in range(len(parts)):
@@ -112,11 +112,11 @@ def _shift_long_rows(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
     valid = True
     for i in range(len(out)):
         if kind == CLR:
-            valid &= _take_logs(parts[i], out[i])
+            valid &= take_logs(parts[i], out[i])
             shift = row_sum(out, i) / out.shape[1]
         else:
-            valid &= _take_logs(parts[i, :ref], out[i, :ref])
-            valid &= _take_logs(parts[i, ref + 1 :], out[i, ref:])
+            valid &= take_logs(parts[i, :ref], out[i, :ref])
+            valid &= take_logs(parts[i, ref + 1 :], out[i, ref:])
             shift = log(parts[i, ref])
         valid &= abs(shift) < np.inf
         for j in range(out.shape[1]):
@@ -134,7 +134,7 @@ def to_coordinates(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
     scales = _helmert_scales(n_parts if kind == ILR else 1)
     valid = True
     for start in range(0, n_rows, step):
-        valid &= _take_logs(parts[start : start + step].reshape(-1), logs.reshape(-1))
+        valid &= take_logs(parts[start : start + step].reshape(-1), logs.reshape(-1))
         block = out[start : start + step]
         if kind == CLR:
             _centre(logs, block)

@@ -1,20 +1,20 @@
 """Sums over rows for KL regression, which is a multinomial logit on shares.
 
-`coef` has a row for every part, and `free` lists all parts but the one whose row is held at zero.
-Symmetric results are complete only in their lower triangles.
+`free` lists all parts but the one whose linear predictor is held at zero, and `coef` has a column
+for each of them.
 """
 
 import numpy as np
 
 from .._runtime.typing import Floats, Ints
-from .blocks import BLOCK, Rows, add_lower_products, add_products, combine, count_rows, load
-from .design import Whitening, design_block
+from .blocks import BLOCK, Stored, load, scaled
+from .design import Terms, add_outer, add_totals, block_of, predict
 from .elementary import exp, log
 from .jit import kernel
 
 
 @kernel
-def _close(block: Floats) -> Floats:
+def close(block: Floats) -> Floats:
     """Close each observation in place, and return the totals."""
     totals = np.zeros(block.shape[1])
     for j in range(len(block)):
@@ -27,84 +27,74 @@ def _close(block: Floats) -> Floats:
 
 
 @kernel
-def _softmax(block: Floats) -> Floats:
-    """Turn linear predictors into shares in place, and return the logs of the normalisers."""
-    top = np.zeros(block.shape[1])
+def softmax(block: Floats) -> Floats:
+    """Turn the free linear predictors into shares in place, and return the log normalisers."""
+    top, totals = np.zeros(block.shape[1]), np.empty(block.shape[1])
     for j in range(len(block)):
         for i in range(len(top)):
             top[i] = block[j, i] if block[j, i] > top[i] else top[i]
+    for i in range(len(top)):
+        totals[i] = exp(-top[i])
     for j in range(len(block)):
         for i in range(len(top)):
             block[j, i] = exp(block[j, i] - top[i])
-    totals = _close(block)
+            totals[i] += block[j, i]
     for i in range(len(top)):
         top[i] += log(totals[i])
+        totals[i] = 1.0 / totals[i]
+    for j in range(len(block)):
+        for i in range(len(top)):
+            block[j, i] *= totals[i]
     return top
 
 
 @kernel
-def _kronecker(weights: Floats, free: Ints, z: Floats) -> Floats:
-    out = np.empty((len(free) * len(z), z.shape[1]))
-    for k in range(len(free)):
-        weight = weights[free[k]]
-        for j in range(len(z)):
-            row = out[k * len(z) + j]
-            for i in range(len(row)):
-                row[i] = weight[i] * z[j, i]
-    return out
-
-
-@kernel
-def observed_sums(x: Rows, y: Rows, whitening: Whitening) -> tuple[Floats, int, int]:
-    """Closed parts times the design, and how many zeros and invalid values were met."""
-    n_parts, n_terms = y[0].size // count_rows(y), len(whitening[1])
+def observed_sums(terms: Terms, y: Stored, weights: Floats) -> tuple[Floats, int, int]:
+    """The weighted sum of x y' for closed y, and how many zeros and invalid values were met."""
     n_zeros = n_invalid = 0
-    products = np.zeros((n_parts, n_terms))
-    for start in range(0, count_rows(x), BLOCK):
+    sums = np.zeros((terms.n_columns, y.values.size // len(weights)))
+    for start in range(0, len(weights), BLOCK):
         parts = load(y, start)
         cells = parts.reshape(-1)
         for i in range(len(cells)):
             n_zeros += cells[i] == 0.0
             n_invalid += cells[i] < 0.0
-        totals = _close(parts)
+        totals = close(parts)
         for i in range(len(totals)):
             n_invalid += not (totals[i] > 0.0) & (totals[i] < np.inf)
-        add_products(parts, design_block(x, whitening, start), products)
-    return products, n_zeros, n_invalid
+        add_totals(block_of(terms, start), scaled(parts, weights[start:]), sums)
+    return sums, n_zeros, n_invalid
 
 
 @kernel(math="sums")
-def fitted_sums(
-    x: Rows, whitening: Whitening, coef: Floats, free: Ints
-) -> tuple[float, Floats, Floats]:
-    """With u the fitted shares times the design z: the log normalisers' sum, u z', and u u'."""
-    size = len(free) * coef.shape[1]
-    total, with_design, with_self = 0.0, np.zeros((size, coef.shape[1])), np.zeros((size, size))
-    for start in range(0, count_rows(x), BLOCK):
-        z = design_block(x, whitening, start)
-        shares = combine(coef, z)
-        normalisers = _softmax(shares)
+def fitted_sums(terms: Terms, weights: Floats, coef: Floats) -> tuple[float, Floats, Floats]:
+    """With p the free shares, the weighted sums of the log normaliser, kron(x x', p) and
+    kron(x x', p p').
+    """
+    total = 0.0
+    diagonal, outer = np.zeros((coef.size, len(coef))), np.zeros((coef.size, coef.size))
+    for start in range(0, len(weights), BLOCK):
+        block, row_weights = block_of(terms, start), weights[start:]
+        shares = predict(block, coef)
+        normalisers = softmax(shares)
         for i in range(len(normalisers)):
-            total += normalisers[i]
-        u = _kronecker(shares, free, z)
-        add_products(u, z, with_design)
-        add_lower_products(u, u, with_self)
-    return total, with_design, with_self
+            total += row_weights[i] * normalisers[i]
+        weighted = scaled(shares, row_weights)
+        add_outer(block, weighted, shares[:0], diagonal)
+        add_outer(block, weighted, shares, outer)
+    return total, diagonal, outer
 
 
 @kernel
-def score_sums(x: Rows, y: Rows, whitening: Whitening, coef: Floats, free: Ints) -> tuple[Floats]:
-    """The sum of the outer products of each row's gradient: the filling of the sandwich."""
-    size = len(free) * coef.shape[1]
-    products = np.zeros((size, size))
-    for start in range(0, count_rows(x), BLOCK):
-        z = design_block(x, whitening, start)
-        residuals, parts = combine(coef, z), load(y, start)
-        _softmax(residuals)
-        _close(parts)
-        for j in range(len(parts)):
-            for i in range(parts.shape[1]):
-                residuals[j, i] -= parts[j, i]
-        scores = _kronecker(residuals, free, z)
-        add_lower_products(scores, scores, products)
-    return (products,)
+def scores(terms: Terms, y: Stored, coef: Floats, free: Ints) -> Floats:
+    """The fitted less the observed share of each free part."""
+    out = np.empty((len(free), terms.dense.shape[1]))
+    for start in range(0, out.shape[1], BLOCK):
+        shares, parts = predict(block_of(terms, start), coef), load(y, start)
+        softmax(shares)
+        close(parts)
+        for k in range(len(free)):
+            target, observed = out[k, start:], parts[free[k]]
+            for i in range(len(observed)):
+                target[i] = shares[k, i] - observed[i]
+    return out

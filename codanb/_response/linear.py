@@ -1,143 +1,207 @@
 """KL regression and log-ratio regression: compositions whose log-ratios are linear in x."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
-from .._fitting.design import Design, build_design, least_squares
-from .._fitting.kl_fit import fit_kl, sandwich_roots
+from .._fitting.covariance import Blocks, Kronecker
+from .._fitting.estimate import Estimate, estimate_from, read_errors
+from .._fitting.least_squares import LeastSquares, responses
 from .._fitting.newton import warn_unconverged
-from .._kernels.design import predict_compositions, standard_errors, to_original_units
+from .._fitting.observations import Observations
+from .._fitting.source import Chunk
+from .._fitting.training import Deferred, Training, fingerprint
 from .._runtime.blas import serial_blas
 from .._runtime.typing import Data, Floats, Labelled
-from .._tables import (
-    ZERO_REMEDY,
-    Table,
-    check_parts,
-    check_same_rows,
-    conform,
-    read_predictors,
-    read_table,
-    reject_absent_parts,
-)
-from .._tables.labels import label, numbered
-from .._tables.rowwise import map_rows
+from .._tables import read_flag
+from .arguments import read_arguments, whiten_predictors
+from .kl import Multinomial
+from .result import ResponseResult, closed_parts
+from .shares import fitted_shares, log_shares
+from .wide_kl import solve_wide
+
+# Beyond these sizes, the covariances between parts wait for their first use.
+_MOST_PROMPT_COEFFICIENTS = 600  # in KL regression, if there are fewer rows
+_MOST_PROMPT_LOG_RATIOS = 64
+_MOST_PICKLED_COVARIANCES = 2000  # rows of the matrix that a pickle computes in order to keep it
+_LEAST_EIGENVALUE = 1e-12
+
+
+def _pearson_residuals(chunk: Chunk, estimate: Estimate) -> Floats:
+    shares = fitted_shares(chunk, estimate)
+    gap = closed_parts(chunk) - shares
+    return np.where(gap == 0, 0.0, gap / np.sqrt(shares * (1 - shares)))
+
+
+def _multinomial_density(chunk: Chunk, estimate: Estimate) -> Floats:
+    return (closed_parts(chunk) * log_shares(chunk, estimate)).sum(axis=1)
+
+
+def _clr_residuals(chunk: Chunk, estimate: Estimate) -> Floats:
+    gap = np.log(chunk.y_columns.T) - log_shares(chunk, estimate)
+    return gap - gap.mean(axis=1, keepdims=True)
+
+
+def _logistic_normal_density(
+    chunk: Chunk, estimate: Estimate, root: Floats, level: float
+) -> Floats:
+    gap = root @ (responses(chunk) - estimate.design.predict(chunk, estimate.coef))
+    return level - np.square(gap).sum(axis=0) / 2 - np.log(closed_parts(chunk)).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Fit:
+    estimate: Estimate
+    residual_covariance: Floats | None = None  # of the log-ratios, by maximum likelihood
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LinearResponseResult:
+class LinearResponseResult(ResponseResult):
     """A fit from `kl_regression` or `logratio_regression`.
 
     Attributes
     ----------
     method : "kl" or "logratio"
-    coef, stderr : (1 + p, D - 1) arrays, or frames if `x` or `y` was a pandas object
-        The intercept comes first. Column j is for the log of part j + 1 over the first part.
-    n_rows : int
-    converged : bool
-    n_iter : int
-        Newton iterations; 0 for least squares.
-    predictor_names, part_names : tuple or None
+    coef, stderr, pvalues, predictor_names, part_names
+        See `ResponseResult`.
+    cov, errors, df, n_rows, converged, n_iter
+        See `RegressionResult`.
     """
 
     method: str
-    n_rows: int
-    converged: bool
-    n_iter: int
-    predictor_names: tuple[Hashable, ...] | None
-    part_names: tuple[Hashable, ...] | None
-    _coef: Floats = field(kw_only=True)
-    _stderr: Floats = field(kw_only=True)
-    _is_labelled: bool = field(kw_only=True)
-    # Predictions start from the predictors' means, which keeps their digits far from the origin.
-    _centre: Floats = field(kw_only=True)
-    _intercepts_at_centre: Floats = field(kw_only=True)
+    _whole: Deferred[_Fit] = field(kw_only=True)
 
-    # Frames are built on demand, since they take longer than a small fit.
-    @cached_property
-    def coef(self) -> Labelled:
-        return self._label(self._coef.copy())
+    @property
+    def _complete(self) -> Estimate:
+        return self._whole.get().estimate
 
-    @cached_property
-    def stderr(self) -> Labelled:
-        return self._label(self._stderr.copy())
+    def residuals(self, x: Data, y: Data, *, workers: int | None = None) -> Labelled:
+        """Pearson residuals, (m, D), with no scale divided out.
 
-    def _label(self, values: Floats) -> Labelled:
-        if not self._is_labelled:
-            return values
-        terms = ["intercept", *(self.predictor_names or numbered("x", len(values) - 1))]
-        return label(values, terms, list((self.part_names or range(values.shape[1] + 1))[1:]))
-
-    def predict(self, x_new: Data, *, workers: int | None = None) -> Labelled:
-        """Closed compositions, (m, D), for the (m, p) predictors `x_new`.
-
-        A frame is matched by column name, and gives a frame.
+        For KL regression they are ``(y - mean) / sqrt(mean * (1 - mean))`` on closed rows. For
+        log-ratio regression they are ``clr(y) - clr(mean)``.
         """
-        x = read_predictors(
-            x_new,
-            "x_new",
-            columns=self.predictor_names,
-            n_columns=len(self._centre),
-            workers=workers,
+        rows = self._read(x, "x", workers, y, zeros=self.method == "kl")
+        step = _pearson_residuals if self.method == "kl" else _clr_residuals
+        return self._label_rows(self._map(rows, workers, step, (self._n_parts,)), rows)
+
+    def log_likelihood(
+        self, x: Data, y: Data, *, by_row: bool = False, workers: int | None = None
+    ) -> Labelled:
+        """The summed log-likelihood of given rows, or each row's with `by_row`.
+
+        For log-ratio regression it is the logistic-normal density of the closed rows. KL regression
+        assumes no distribution, and gives what it maximises: ``sum(y * log(mean))`` on closed rows.
+        Values from the two cannot be compared.
+        """
+        rows = self._read(x, "x", workers, y, zeros=self.method == "kl")
+        if self.method == "kl":
+            values = self._map(rows, workers, _multinomial_density, ())
+        else:
+            with serial_blas():
+                values = self._map(rows, workers, _logistic_normal_density, (), *self._normal())
+        return (
+            self._label_rows(values, rows) if read_flag(by_row, "by_row") else float(values.sum())
         )
-        failure = "x_new is so large in {} that the prediction overflows. Check its units."
-        coef = np.vstack([self._intercepts_at_centre, self._coef[1:]])
-        options = (conform(self._centre), coef)
-        values = map_rows(predict_compositions, [x], options, coef.shape[1] + 1, workers, failure)
-        return values if x.index is None else label(values, x.index, self.part_names)
+
+    def _normal(self) -> tuple[Floats, float]:
+        """What whitens the log-ratios' residuals, and the log of their density's constant."""
+        covariance = self._whole.get().residual_covariance
+        assert covariance is not None
+        values, vectors = np.linalg.eigh(covariance)
+        if not values[0] > _LEAST_EIGENVALUE * values[-1]:
+            raise ValueError(
+                "The fit has no likelihood, because some log-ratio is fitted exactly, as it is "
+                "with fewer rows than parts. Compare models by aitchison_distance instead."
+            )
+        return (vectors / np.sqrt(values)).T, -float(np.log(2 * np.pi * values).sum()) / 2
 
     def __repr__(self) -> str:
-        title = "KL regression" if self.method == "kl" else "Log-ratio regression"
-        reference = "the first part" if self.part_names is None else repr(self.part_names[0])
-        status = "" if self.converged else ", NOT converged"
-        return (
-            f"{title} on {self.n_rows:,} rows{status}, with log-ratios to {reference}\n"
-            f"coef:\n{self.coef}\nstderr:\n{self.stderr}"
-        )
+        return self._describe("KL regression" if self.method == "kl" else "Log-ratio regression")
 
 
-def _read(x: Data, y: Data, workers: int | None) -> tuple[Design, Table]:
-    predictors = read_table(x, "x", vector="column")
-    parts = read_table(y, "y", vector="column")
-    if parts.n_columns < 2:
-        check_parts(parts, zeros=True)
-    check_same_rows(predictors, parts)
-    return build_design(predictors, workers), parts
+def _fit_kl(observations: Observations, errors: str, workers: int | None, whole: bool) -> _Fit:
+    assert observations.y is not None
+    with serial_blas():
+        data = whiten_predictors(observations, workers, observations.y.n_columns - 1)
+        likelihood = Multinomial.of(data.rows)
+        is_wide = len(likelihood.start()) > max(_MOST_PROMPT_COEFFICIENTS, observations.n_rows)
+        if is_wide and not whole and errors != "model" and observations.clusters is None:
+            solution = solve_wide(likelihood, data, errors == "robust")
+        else:
+            solution = likelihood.solve(data)
+        return _Fit(likelihood.rebase(estimate_from(data, likelihood, solution, errors)))
 
 
-def _result(
-    method: str, design: Design, y: Table, fitted: Floats, stderr: Floats, status: tuple[bool, int]
-) -> LinearResponseResult:
-    x = design.x
-    coef, intercepts = to_original_units(fitted, design.whitening)
-    return LinearResponseResult(
-        method,
-        x.n_rows,
-        *status,
-        x.names,
-        y.names,
-        _coef=coef,
-        _stderr=stderr,
-        _is_labelled=x.index is not None or y.index is not None,
-        _centre=design.centre,
-        _intercepts_at_centre=intercepts,
+def _fit_logratio(
+    observations: Observations, errors: str, workers: int | None, whole: bool
+) -> _Fit:
+    assert observations.y is not None
+    n_ratios = observations.y.n_columns - 1
+    cross = whole or errors != "model" or n_ratios <= _MOST_PROMPT_LOG_RATIOS
+    with serial_blas():
+        data = whiten_predictors(observations, workers, 1 if errors == "model" else n_ratios)
+        likelihood = LeastSquares(n_ratios, cross)
+        solution = likelihood.solve(data)
+        estimate = estimate_from(data, likelihood, solution, errors)
+    if not isinstance(solution.covariance, Kronecker):
+        return _Fit(estimate)
+    return _Fit(
+        estimate, solution.covariance.between * (1 - len(solution.coef) / estimate.n_observations)
     )
 
 
-def kl_regression(x: Data, y: Data, *, workers: int | None = None) -> LinearResponseResult:
+def _regress(
+    method: str, read: Callable[[], Observations], errors: str | None, workers: int | None
+) -> LinearResponseResult:
+    observations = read()
+    errors = read_errors(errors, observations, "robust" if method == "kl" else "model")
+    refit = partial(_fit_kl if method == "kl" else _fit_logratio, errors=errors, workers=workers)
+    fit, purpose = refit(observations, whole=False), "The covariance between so many parts"
+    if isinstance(fit.estimate.covariance, Blocks):
+        size = fit.estimate.coef.size if method == "kl" else fit.estimate.coef.shape[1]
+        training = Training(read, fingerprint(observations, workers))
+        whole = Deferred(
+            purpose, training, partial(refit, whole=True), pickles=size <= _MOST_PICKLED_COVARIANCES
+        )
+    else:
+        whole = Deferred(purpose, Training(), None, fit)
+    assert observations.y is not None
+    return LinearResponseResult(
+        method,
+        part_names=observations.y.names,
+        _estimate=fit.estimate,
+        _whole=whole,
+        _is_labelled=observations.index is not None,
+    )
+
+
+def kl_regression(
+    x: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    frequencies: Data = None,
+    clusters: Data = None,
+    errors: str | None = None,
+    workers: int | None = None,
+) -> LinearResponseResult:
     """Fit ``alr_inv(coef[0] + x @ coef[1:])`` to `y` by least Kullback-Leibler divergence.
 
     This is a multinomial logit on the closed rows. It models the mean share of each part, and
-    allows zeros. Standard errors are the sandwich (HC0) ones, which assume no distribution.
+    allows zeros. Its standard errors assume no distribution.
 
     Parameters
     ----------
-    x : (n, p) or (n,) array or frame
-        Predictors, without a column of ones.
+    x : (n, p) or (n,) array or frame, or formulaic ModelMatrix
+        Predictors, without a column of ones. Text and categorical columns are encoded as in `glm`.
     y : (n, D) array or frame
-        Parts in any unit. Every row has the same weight, whatever its total.
+        Parts in any unit. A row's total gives it no weight.
+    weights, frequencies, clusters, errors
+        As in `glm`. The default errors are "robust". "model" gives those of one multinomial trial a
+        row, which for shares are an upper bound.
 
     Returns
     -------
@@ -145,9 +209,9 @@ def kl_regression(x: Data, y: Data, *, workers: int | None = None) -> LinearResp
 
     Raises
     ------
-    ValueError
-        For collinear predictors, a part that is always zero, or predictors that separate a part's
-        zeros from its other values. The message names the columns.
+    CollinearityError, SeparationError
+        For collinear predictors, and for ones that separate a part's zeros from its other values.
+        Both are a ValueError, and name the columns.
 
     Examples
     --------
@@ -156,30 +220,35 @@ def kl_regression(x: Data, y: Data, *, workers: int | None = None) -> LinearResp
     array([[0.5 , 0.25, 0.25],
            [0.25, 0.5 , 0.25]])
     """
-    design, parts = _read(x, y, workers)
-    with serial_blas():
-        loss, minimum = fit_kl(design, parts)
-        roots = sandwich_roots(loss, minimum, parts)
-    if not minimum.converged:
-        warn_unconverged("kl_regression", minimum.n_iter)
-    coef = loss.coef(minimum.point)
-    stderr = np.column_stack([standard_errors(root, design.whitening) for root in roots])
-    status = minimum.converged, minimum.n_iter
-    return _result("kl", design, parts, coef[1:] - coef[0], stderr, status)
+    read = partial(read_arguments, x, y, weights, frequencies, clusters)
+    result = _regress("kl", read, errors, workers)
+    if not result.converged:
+        warn_unconverged("kl_regression", result.n_iter)
+    return result
 
 
-def logratio_regression(x: Data, y: Data, *, workers: int | None = None) -> LinearResponseResult:
+def logratio_regression(
+    x: Data,
+    y: Data,
+    *,
+    weights: Data = None,
+    frequencies: Data = None,
+    clusters: Data = None,
+    errors: str | None = None,
+    workers: int | None = None,
+) -> LinearResponseResult:
     """Fit ``coef[0] + x @ coef[1:]`` to ``alr(y)`` by least squares.
 
     Predictions are closed geometric means, and do not depend on which part is the reference.
-    Standard errors are the ordinary least-squares ones.
 
     Parameters
     ----------
-    x : (n, p) or (n,) array or frame
-        Predictors, without a column of ones.
+    x : (n, p) or (n,) array or frame, or formulaic ModelMatrix
+        Predictors, without a column of ones. Text and categorical columns are encoded as in `glm`.
     y : (n, D) array or frame
         Positive parts, in any unit.
+    weights, frequencies, clusters, errors
+        As in `glm`. The "model" errors are those of ordinary least squares.
 
     Returns
     -------
@@ -192,13 +261,5 @@ def logratio_regression(x: Data, y: Data, *, workers: int | None = None) -> Line
     array([[2.   , 9.   ],
            [2.   , 0.333]])
     """
-    design, parts = _read(x, y, workers)
-    solution = least_squares(design, parts, of_log_ratios=True)
-    if solution is None:
-        reject_absent_parts(parts)
-        check_parts(parts, zeros=False, zero_remedy=f"{ZERO_REMEDY} kl_regression allows zeros.")
-    assert solution is not None  # only an invalid part has no finite log
-    coef, squares, root = solution
-    deviations = np.sqrt(squares / (parts.n_rows - design.n_terms))
-    stderr = standard_errors(root, design.whitening)[:, None] * deviations
-    return _result("logratio", design, parts, coef, stderr, (True, 0))
+    read = partial(read_arguments, x, y, weights, frequencies, clusters)
+    return _regress("logratio", read, errors, workers)

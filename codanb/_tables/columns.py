@@ -116,6 +116,8 @@ def from_narwhals(column: Any) -> Column:
 def factorize(column: Column) -> Coded:
     if isinstance(column, Coded):
         return column
+    if column.dtype.kind in "iu" and column.min() >= 0 and column.max() < len(column):
+        return Coded(column.astype(np.int64), list(range(int(column.max()) + 1)), ordered=True)
     import pandas as pd
 
     if column.dtype.kind == "T":  # pandas takes neither these nor foreign byte orders

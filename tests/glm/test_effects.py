@@ -29,12 +29,12 @@ def simulate(rng, n=400):
 def test_part_effects_depend_on_neither_basis_nor_order(rng):
     parts, y = simulate(rng)
     effects = cb.glm(parts, y, family="poisson").part_effects()
-    assert list(effects.columns) == ["coef", "stderr", "pvalue", "lower", "upper"]
+    assert list(effects.columns) == ["coef", "stderr", "pvalue", "lower", "upper", "pivot"]
     assert list(effects.index) == NAMES
     assert effects["coef"].sum() == pytest.approx(0, abs=1e-14)
     peer = sm.GLM(y, naive.with_intercept(cb.alr(parts)), sm.families.Poisson()).fit(tol=1e-13)
     theirs = np.column_stack([peer.params, peer.bse, peer.pvalues, peer.conf_int()])
-    assert_allclose(effects[1:], theirs[1:], rtol=1e-6)
+    assert_allclose(effects.iloc[1:, :5], theirs[1:], rtol=1e-6)
     for options in ({}, {"coords": "pca", "n_components": 3}, {"coords": "alpha", "alpha": 0}):
         other = cb.glm(parts[NAMES[::-1]], y, family="poisson", **options).part_effects()
         assert_allclose(other.loc[NAMES], effects, rtol=1e-7)
@@ -82,7 +82,7 @@ def test_reallocate_interval_is_the_wald_one(rng):
 def test_infeasible_moves_are_marked(rng, options):
     fit = cb.glm(*simulate(rng), family="poisson", **options)
     moves = fit.reallocate("run", "sit", [-0.5, 0.1, 0.1 + 0.2, 0.31], at=[0.2, 0.4, 0.1, 0.3])
-    allows_zeros = options["coords"] in ("raw", "nonzero", "alpha")
+    allows_zeros = options["coords"] in ("raw", "alpha")  # "nonzero" keeps which parts are zero
     assert list(moves["feasible"]) == [False, True, allows_zeros, False]
     assert moves.iloc[:, :3].notna().eq(moves["feasible"], axis=0).all(axis=None)
     assert not fit.reallocate(None, "sit", 5000, at=DAY)["feasible"].any()

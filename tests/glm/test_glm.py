@@ -101,7 +101,12 @@ def test_negbin_agrees_with_statsmodels(sites):
         ("gaussian", sm.families.Gaussian(), lambda y: y - 0.5),
         ("binomial", sm.families.Binomial(), lambda y: y > 1),
         (None, sm.families.Binomial(sm.families.links.Probit()), lambda y: y / (y + 1)),
+        ("gamma", sm.families.Gamma(Log()), lambda y: y + 0.5),
         (None, sm.families.Gamma(Log()), lambda y: y + 0.5),
+        (None, sm.families.InverseGaussian(Log()), lambda y: y + 0.5),
+        (None, sm.families.Gaussian(Log()), lambda y: y - 0.5),
+        (None, sm.families.Binomial(sm.families.links.CLogLog()), lambda y: y > 1),
+        (None, sm.families.Poisson(sm.families.links.Sqrt()), lambda y: y + 3),
         (None, sm.families.Tweedie(var_power=1.5), lambda y: 0.3 * y),
         (None, sm.families.NegativeBinomial(alpha=0.4), lambda y: y),
         (None, sm.families.Gaussian(), lambda y: y - 0.5),
@@ -118,7 +123,14 @@ def test_families(sites, family, peer_family, response):
     assert_allclose(fit.coef, peer.params, rtol=1e-7)
     assert_allclose(fit.stderr, peer.bse, rtol=1e-7)
     assert_allclose(predict(fit, sites), peer.fittedvalues, rtol=1e-7, atol=1e-9)
-    assert_allclose([fit.loglik, fit.log_likelihood(**sites)], peer.llf, rtol=1e-9)
+    if isinstance(peer_family.link, sm.families.links.Probit):  # proportions have no likelihood
+        assert np.isnan([fit.loglik, fit.aic]).all()
+        with pytest.raises(ValueError, match="no likelihood"):
+            fit.log_likelihood(**sites)
+    else:
+        is_gaussian = isinstance(peer_family, sm.families.Gaussian)  # at the likeliest variance
+        expected = peer.llf_scaled(peer.deviance / 600) if is_gaussian else peer.llf
+        assert_allclose([fit.loglik, fit.log_likelihood(**sites)], expected, rtol=1e-9)
     ours, result = fit.summary(), fit.to_statsmodels()
     theirs = np.column_stack([result.params, result.bse, result.pvalues, result.conf_int()])
     assert_allclose(ours, theirs, rtol=1e-6, atol=1e-10)
@@ -152,7 +164,7 @@ def test_coordinates(sites, rng, coords):
         values = {
             "raw": cb.closure(parts).iloc[:, 1:],
             "alpha": cb.alpha_transform(parts, 0.5),
-            "nonzero": naive.nonzero_clr(parts.to_numpy()) @ helmert(4).T,
+            "nonzero": np.c_[naive.nonzero_clr(parts.to_numpy()) @ helmert(4).T, parts.b > 0],
         }[coords]
     fit = fit_to(sites, family="poisson", coords=coords, **options)
     design = design_of(sites, values)
@@ -167,7 +179,8 @@ def test_coordinates(sites, rng, coords):
 def test_a_fitted_reduction_matches_parts_by_name(sites):
     reduction = cb.pca(sites["parts"], 2)
     fit = fit_to(sites, coords=reduction, parts=sites["parts"][list("dcba")])
-    reduction.loadings.iloc[:] = 0
+    for loadings in (reduction.loadings, fit.reduction.loadings):
+        loadings.iloc[:] = 0
     named = fit_to(sites, coords="pca", n_components=2)
     assert_allclose(fit.coef, named.coef, rtol=1e-10)
     assert_allclose(predict(fit, sites), predict(named, sites), rtol=1e-10)
@@ -256,7 +269,6 @@ def test_units_change_only_their_own_coefficient(sites, family, factor):
         lambda f: pytest.importorskip("polars").from_pandas(f.astype({"kind": "category"})),
         lambda f: pytest.importorskip("pyarrow").table(f),
         lambda f: pytest.importorskip("pyarrow").table(f.astype({"kind": "category"})),
-        lambda f: np.column_stack([f["kind"] == "pit", f["kind"] == "yard", f["age"]]),
     ],
 )
 def test_covariate_forms(sites, convert):
@@ -282,6 +294,11 @@ def test_single_column_forms(sites, convert):
     assert_array_equal(fit_to(sites, **changed).coef, fit_to(sites).coef)
 
 
+def test_a_factor_equals_its_indicators(sites):
+    indicators = design_of(sites, np.empty((600, 0)))[:, 1:]
+    assert_allclose(fit_to(sites, covariates=indicators).summary(), fit_to(sites).summary(), 1e-7)
+
+
 def test_a_categorical_keeps_its_own_order(sites):
     kind = sites["covariates"]["kind"].astype(pd.CategoricalDtype(["yard", "mill", "pit"]))
     assert list(fit_to(sites, covariates=kind).coef.index[1:3]) == ["kind[mill]", "kind[pit]"]
@@ -300,14 +317,6 @@ def test_prediction_on_other_rows(sites):
     assert_allclose(predict(fit, sites, exposure=1) * sites["exposure"], whole)
     assert_allclose(predict(fit, sites, link=True), np.log(whole))
     assert "kind[yard]" in repr(fit)
-
-
-def test_the_fit_keeps_its_own_data(sites):
-    arrays = {name: sites[name].to_numpy(float, copy=True) for name in ("parts", "y", "exposure")}
-    fit = fit_to(arrays)
-    for array in arrays.values():
-        array[:] = 1
-    assert_allclose(fit.to_statsmodels().params, fit.coef, rtol=1e-8)
 
 
 def test_any_number_of_workers(rng):
@@ -416,6 +425,7 @@ def test_count_measures(rng, dispersion):
     plain = np.exp(naive.count_log_pmf(np.arange(41)[:, None], mean, dispersion)).sum(axis=1)
     assert_allclose(expected, plain, rtol=1e-10)
     chi_square = cb.count_chi_square(y, mean, dispersion, max_count=40)
+    observed, plain = np.append(observed, (y > 40).sum()), np.append(plain, len(y) - plain.sum())
     assert chi_square == pytest.approx(((observed - plain) ** 2 / plain).sum(), rel=1e-8)
     assert cb.mean_error(y, mean) == pytest.approx(y.mean() - mean.mean())
 
@@ -423,6 +433,7 @@ def test_count_measures(rng, dispersion):
 def test_count_measures_at_their_limits():
     assert cb.count_chi_square([0, 0], [0, 0], 0) == 0
     assert cb.count_chi_square([0, 1], [0, 0], 0) == np.inf
+    assert 1e150 < cb.count_chi_square([1, 1, 500], [1, 1, 1], 0) < np.inf
     for arguments, message in [
         (([0.5], [1], 0), "fractional"),
         (([1], [-1], 0), "mean has a negative"),
@@ -460,8 +471,7 @@ def test_new_rows_far_from_the_data(rng):
     fit = cb.glm(parts, x + rng.normal(size=300) > 0, family="binomial", covariates=x)
     eta = fit.predict(parts[:1], covariates=[1e5], link=True)[0]
     assert fit.log_likelihood(parts[:1], [0], covariates=[1e5]) == pytest.approx(-eta)
-    with pytest.warns(UserWarning):  # statsmodels' own, that this link can leave the range
-        fit = cb.glm(parts, rng.gamma(50, 1 / (9 + x)), family=sm.families.Gamma(), covariates=x)
+    fit = cb.glm(parts, rng.gamma(50, 1 / (9 + x)), family=sm.families.Gamma(), covariates=x)
     with pytest.raises(ValueError, match="row 1 a mean outside the family's range"):
         fit.predict(parts[:2], covariates=[0, -50])
 

@@ -61,7 +61,7 @@ def test_kl_agrees_with_mnlogit_and_its_sandwich():
 
     x, y = make_polynomial(400, 5, n_predictors=2, zeros=True)
     peer = MNLogit(y, naive.with_intercept(x)).fit(disp=False, cov_type="HC0")
-    fit = cb.kl_regression(x, y * np.arange(1, 401)[:, None])
+    fit = cb.kl_regression(x, y * np.arange(1, 401)[:, None], errors="HC0")
     assert_allclose(fit.coef, peer.params, rtol=1e-8)
     assert_allclose(fit.stderr, peer.bse, rtol=1e-8)
     assert_allclose(fit.predict(x), peer.predict(), rtol=1e-8)
@@ -165,7 +165,7 @@ def test_any_number_of_workers(regress):
 @both
 def test_memory_map_is_not_copied(regress, tmp_path):
     arrays = []
-    for name, array in zip("xy", make_polynomial(1_000_000, 3), strict=True):
+    for name, array in zip("xy", make_polynomial(4_000_000, 3), strict=True):
         np.save(tmp_path / name, array)
         arrays.append(np.load(tmp_path / f"{name}.npy", mmap_mode="r"))
     regress(*(array[:100] for array in arrays))  # compiling allocates
@@ -191,7 +191,8 @@ def test_memory_map_is_not_copied(regress, tmp_path):
         (lambda x, y: (x, y.assign(b=np.inf)), "infinite.*column 'b'"),
         (lambda x, y: (x, y.assign(b=-1e-9)), "negative part.*column 'b'"),
         (lambda x, y: (x, y.mul(y.index != 105, axis=0)), "all zero in row 5"),
-        (lambda x, y: (x.assign(w="text"), y), "text.*column 'w'"),
+        (lambda x, y: (x.assign(w="text"), y), "column 'w' is always 'text'"),
+        (lambda x, y: (x.assign(intercept=x.u**2), y), "named 'intercept'"),
         (lambda x, y: (x, y[::-1]), "different indexes"),
         (lambda x, y: (x, y[1:]), "500 rows but y has 499"),
         (lambda x, y: (x[:3], y[:3]), "too few"),

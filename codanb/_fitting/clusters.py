@@ -1,0 +1,148 @@
+"""The sandwich covariance for clusters.
+
+Its robust form is the one-step jackknife (CR3): the spread of the changes that leaving out each
+cluster would make. What a single cluster alone informs borrows the pooled variance instead.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels import sandwich as kernels
+from .._kernels.design import BASELINE, Terms, quadratic_forms
+from .._runtime.typing import Floats, Ints
+from .._tables import check_fits_in_memory
+from .covariance import Dense, Kronecker
+from .design import symmetric
+from .likelihood import Likelihood, Solution
+from .sandwich import Sandwich, pooled_covariance, with_bread
+from .source import Chunk, RowSource
+
+# A cluster whose rows' leverages sum to less is corrected by one factor, too large by at most this.
+_SLIGHT_LEVERAGE = 0.02
+_FEW_CLUSTERS = 32  # so few are not worth a pass to find the slight ones
+_BATCH_CELLS = 1 << 20  # of the Gram matrices of clusters that share a pass
+_SATURATED = 1e-3  # share of the information on a direction that lies outside one cluster
+
+
+class _Scores(NamedTuple):
+    terms: Terms
+    scores: Floats
+    clusters: Ints
+    leverages: Floats | None
+
+
+def _scores(chunk: Chunk, likelihood: Likelihood, solution: Solution, robust: bool) -> _Scores:
+    (scores, precision), leverages = likelihood.scores(chunk, solution.coef), None
+    if robust:
+        leverages = quadratic_forms(chunk.terms, solution.inverse_gram) * precision * chunk.weights
+    return _Scores(chunk.terms, scores * chunk.weights, chunk.clusters, leverages)
+
+
+def _sum_by_cluster(
+    rows: RowSource, likelihood: Likelihood, solution: Solution, totals: Floats, robust: bool
+) -> Floats:
+    """Fill in each cluster's score, and return its leverage, or 0 if that is not wanted."""
+    leverages = np.zeros((1, 1, totals.shape[2]))
+
+    def add(found: _Scores) -> None:
+        kernels.add_by_cluster(found.terms, found.scores, found.clusters, totals)
+        if found.leverages is not None:
+            intercept = Terms(found.terms.dense[:1], found.terms.indicators[:0], 1)
+            kernels.add_by_cluster(intercept, found.leverages[None], found.clusters, leverages)
+
+    rows.accumulate(_scores, add, likelihood, solution, robust)
+    return leverages[0, 0]
+
+
+class _Jackknifed(NamedTuple):
+    """A batch of clusters, on the columns of the design that their rows touch."""
+
+    columns: Ints
+    scores: Floats  # for each; under the bread, the change from leaving that cluster out
+    information: Floats  # for each
+    stands_alone: Any  # for each: whether it alone informs some direction
+    saturated: Floats  # those directions, as columns of unit variance
+    row_squares: Floats  # the summed outer products of all the rows' scores
+
+
+def _touched(chunk: Chunk) -> tuple[Ints]:
+    terms = chunk.terms
+    return (np.bincount(terms.indicators.ravel() - BASELINE, minlength=terms.n_columns + 1)[1:],)
+
+
+def _batch_sums(
+    chunk: Chunk, likelihood: Likelihood, coef: Floats, columns: Ints, places: Ints, size: int
+) -> tuple[Floats, ...]:
+    scores, precision = likelihood.scores(chunk, coef)
+    dense, indicators, _ = chunk.terms
+    renumbered = np.where(indicators == BASELINE, BASELINE, np.searchsorted(columns, indicators))
+    terms, weighted = Terms(dense, renumbered, len(columns)), scores * chunk.weights
+    precision = (precision * chunk.weights)[None]
+    totals, grams = kernels.sums_by_cluster(
+        terms, weighted, precision, places[chunk.clusters], size
+    )
+    return totals, grams, weighted * chunk.relative_weights @ scores.T
+
+
+def _jackknife(
+    rows: RowSource, likelihood: Likelihood, solution: Solution, batch: Ints, n_clusters: int
+) -> _Jackknifed:
+    places, columns = np.full(n_clusters, -1), np.arange(rows.design.n_dense)
+    places[batch] = np.arange(len(batch))
+    if rows.design.layout.level_counts:
+        columns = np.append(columns, np.flatnonzero(rows.reduce(_touched)[0]))
+    totals, grams, squares = rows.reduce(
+        _batch_sums, likelihood, solution.coef, columns, places, len(batch)
+    )
+    root = np.linalg.cholesky(solution.inverse_gram[np.ix_(columns, columns)])
+    leverages, vectors = np.linalg.eigh(root.T @ symmetric(grams) @ root)
+    saturated = leverages > 1 - _SATURATED
+    inflation = np.where(saturated, 0.0, 1 / np.maximum(1 - leverages, _SATURATED))
+    directions = np.linalg.inv(root.T) @ vectors
+    scores = directions * inflation[:, None] @ (vectors.mT @ (root.T @ totals))
+    return _Jackknifed(
+        columns, scores, grams[:, 0, 0], saturated.any(axis=1), directions.mT[saturated].T, squares
+    )
+
+
+def _borrowed(solution: Solution, batches: list[_Jackknifed], n_observations: float) -> Floats:
+    """Variance for what a single cluster informs: the larger of that between clusters and rows."""
+    directions = np.hstack(
+        [solution.inverse_gram[:, own.columns] @ own.saturated for own in batches]
+    )
+    information = np.concatenate([own.information for own in batches])
+    freedom = 1 - len(solution.coef) / n_observations
+    choices = [np.sum([own.row_squares for own in batches], axis=0) / information.sum() / freedom]
+    if (shared := ~np.concatenate([own.stands_alone for own in batches])).any():
+        scores = np.concatenate([own.scores[:, 0] for own in batches])[shared]
+        choices.append(scores.T @ scores / information[shared].sum())
+    pooled = pooled_covariance(solution, max(choices, key=np.trace))
+    return Kronecker(directions @ directions.T, pooled).matrix
+
+
+def cluster_sandwich(
+    rows: RowSource, likelihood: Likelihood, solution: Solution, robust: bool
+) -> Sandwich:
+    assert rows.observations.clusters is not None
+    n_clusters, n_columns = len(rows.observations.clusters.levels), len(solution.coef)
+    shape = (*solution.coef.shape, n_clusters)
+    check_fits_in_memory(shape, "The clusters' scores", "Use fewer clusters or predictors.")
+    totals, heavy = np.zeros(shape), np.arange(n_clusters)
+    if not robust or n_clusters > _FEW_CLUSTERS:
+        leverages = _sum_by_cluster(rows, likelihood, solution, totals, robust)
+        heavy = np.flatnonzero(leverages > _SLIGHT_LEVERAGE)
+        totals *= 1 / (1 - np.minimum(leverages, _SLIGHT_LEVERAGE))
+
+    size, found = max(1, _BATCH_CELLS // n_columns**2), []
+    batches = [heavy[start : start + size] for start in range(0, len(heavy), size)]
+    for batch, members in zip(batches, rows.of_clusters(batches), strict=True):
+        found.append(own := _jackknife(members, likelihood, solution, batch, n_clusters))
+        totals[own.columns[:, None], :, batch] = own.scores.swapaxes(0, 1)
+
+    flat = totals.reshape(-1, n_clusters)
+    factor = (n_clusters - 1) / n_clusters if robust else n_clusters / (n_clusters - 1)
+    covariance = with_bread(solution, factor * (flat @ flat.T))
+    if any(own.saturated.size for own in found):
+        covariance += _borrowed(solution, found, rows.observations.n_observations)
+    return Sandwich(Dense(covariance, solution.coef.shape[1]))

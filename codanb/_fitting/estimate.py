@@ -1,0 +1,101 @@
+"""The one estimate: coefficients on a design, their whole covariance, and how to test them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._runtime.typing import Floats
+from .._tables import read_choice
+from .clusters import cluster_sandwich
+from .covariance import Blocks, Covariance, check_covariance_fits
+from .design import Design, Whitened
+from .likelihood import Likelihood, Solution
+from .observations import Observations
+from .sandwich import Borrowing, row_sandwich
+
+ERRORS = ("model", "robust", "HC0")
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """It holds nothing with a row for each observation."""
+
+    design: Design
+    coef: Floats  # a row for each column of the design, and a column for each linear predictor
+    covariance: Covariance | Blocks
+    borrowing: Borrowing | None
+    errors: str
+    df: float | None  # for Student's t; None for the normal distribution
+    n_clusters: int | None
+    n_observations: float
+    converged: bool
+    n_iter: int
+
+    @property
+    def whole(self) -> Covariance:
+        assert not isinstance(self.covariance, Blocks)
+        return self.covariance
+
+    def term_coef(self) -> Floats:
+        """With a row for each of the design's names, in the predictors' own units."""
+        return self.design.to_terms(self.coef) / self.design.units
+
+    def term_stderr(self) -> Floats:
+        return np.sqrt(self.design.term_variances(self.covariance.blocks)) / self.design.units
+
+    def term_covariance(self) -> Floats:
+        """Ordered by linear predictor, and within each by term."""
+        check_covariance_fits(self.coef.size, 4)
+        design, matrix = self.design, self.whole.matrix
+        for _ in range(2):
+            by_term = design.to_terms(matrix.reshape(len(self.coef), -1)) / design.units
+            matrix = by_term.reshape(*self.coef.shape, -1).transpose(2, 1, 0).reshape(matrix.shape)
+        return (matrix + matrix.T) / 2
+
+    def deviations(self, gradients: Floats) -> Floats:
+        """The standard error of each of a stack of linear functions of `coef`."""
+        flat = gradients.reshape(len(gradients), self.coef.size)
+        sizes = np.maximum(np.abs(flat).max(axis=1), np.finfo(np.float64).tiny)
+        flat = flat.T / sizes
+        return sizes * np.sqrt(np.maximum((self.whole.times(flat) * flat).sum(axis=0), 0.0))
+
+
+def read_errors(errors: Any, observations: Observations, default: str = "model") -> str:
+    clusters = observations.clusters
+    if clusters is not None and len(clusters.levels) < 2:
+        raise ValueError("clusters has only one label, which gives no standard errors. Use more.")
+    if errors is None:
+        return default if clusters is None and observations.weights is None else "robust"
+    if read_choice(errors, "errors", ERRORS) == "model" and clusters is not None:
+        raise ValueError("errors='model' would ignore clusters. Leave one of the two out.")
+    return errors
+
+
+def estimate_from(
+    data: Whitened, likelihood: Likelihood, solution: Solution, errors: str
+) -> Estimate:
+    """Call it inside `serial_blas`. `Blocks` are taken to be of the kind asked for."""
+    found, covariance, borrowing = data.rows.observations, solution.covariance, None
+    if errors != "model" and not isinstance(covariance, Blocks):
+        check_covariance_fits(solution.coef.size, 8)
+        sandwich = row_sandwich if found.clusters is None else cluster_sandwich
+        covariance, borrowing = sandwich(data.rows, likelihood, solution, errors == "robust")
+    n_clusters = None if found.clusters is None else len(found.clusters.levels)
+    df: float | None = None
+    if n_clusters is not None:
+        df = n_clusters - 1
+    elif solution.estimates_scale or errors == "robust":
+        df = found.n_observations - len(solution.coef)
+    return Estimate(
+        design=data.design,
+        coef=solution.coef,
+        covariance=covariance,
+        borrowing=borrowing,
+        errors=errors,
+        df=df,
+        n_clusters=n_clusters,
+        n_observations=found.n_observations,
+        converged=solution.converged,
+        n_iter=solution.n_iter,
+    )
