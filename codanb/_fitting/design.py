@@ -67,6 +67,9 @@ class Design:
             return self.scale, self.whitening
         return self.scale / self.whitening.diagonal()[1:], self.whitening[:0]
 
+    def _own(self, chunk: Chunk) -> Chunk:
+        return chunk.of_precision if self.layout.of_precision else chunk
+
     def _project(self, chunk: Chunk, scale: Floats, matrix: Floats) -> Floats:
         out = np.empty((matrix.shape[1], chunk.size))
         found = chunk.observations
@@ -86,12 +89,14 @@ class Design:
         return out
 
     def terms(self, chunk: Chunk) -> Terms:
+        chunk = self._own(chunk)
         return Terms(
             self._project(chunk, *self._dense_map), self._indicators(chunk), self.n_columns
         )
 
     def predict(self, chunk: Chunk, coef: Floats) -> Floats:
         """A row for each linear predictor, with no offset. It needs no whitened columns."""
+        chunk = self._own(chunk)
         on_predictors = np.einsum("ij,jk->ik", self.whitening, coef[: self.n_dense], order="C")
         eta = self._project(chunk, self.scale, on_predictors)
         for columns in self._indicators(chunk):

@@ -26,6 +26,7 @@ class Layout:
     # Positions among `derived` of columns that are left out if they follow from the others.
     optional: tuple[int, ...] = ()
     resolution: float = 0.0  # of the derived columns: less variation is rounding
+    of_precision: bool = False  # whether the covariates are the observations' `precision`
 
     @lazy
     def level_counts(self) -> list[int]:

@@ -34,6 +34,7 @@ class Observations:
     frequencies: Table | None = None
     clusters: Labels | None = None
     by: Labels | None = None
+    precision: Covariates | None = None  # the predictors of a Dirichlet model's precision
     # Gives the predictors that some rows' parts become. If None, they become ilr coordinates.
     derive: Callable[["Observations", slice | Ints], Floats] | None = None
 
@@ -46,10 +47,11 @@ class Observations:
     @property
     def arguments(self) -> list[Any]:
         """Those that have a row for each observation."""
-        found = [self.parts, self.covariates, self.y, self.weights, self.frequencies]
+        found: list[Any] = [self.parts, self.covariates, self.y, self.weights, self.frequencies]
         if self.exposure is not None and len(self.exposure.shape) > 1:
             found.append(self.exposure)
-        return [argument for argument in [*found, self.clusters, self.by] if argument is not None]
+        found += [self.clusters, self.by, self.precision]
+        return [argument for argument in found if argument is not None]
 
     @property
     def encoding(self) -> Encoding | None:
@@ -83,9 +85,10 @@ def read_observations(
     frequencies: Data = None,
     clusters: Data = None,
     by: Labels | None = None,
+    precision: Covariates | None = None,
 ) -> Observations:
     """Rows of weight or frequency 0 are left out of the result's `positions`."""
-    found = Observations(covariates, parts, y, by=by)
+    found = Observations(covariates, parts, y, by=by, precision=precision)
     if exposure is not None:
         found.exposure = read_vector(exposure, "exposure")
         remedy = "Exposure must be positive: drop that row, since it could have no events."
@@ -128,6 +131,7 @@ def keep_rows(observations: Observations, positions: Ints | None) -> Observation
         _total_weights(kept)
     if positions is not None:
         kept.covariates = kept.covariates and _levels_in_use(kept.covariates, positions)
+        kept.precision = kept.precision and _levels_in_use(kept.precision, positions)
         kept.clusters = kept.clusters and _labels_in_use(kept.clusters, positions)
         kept.by = kept.by and _labels_in_use(kept.by, positions)
     return kept

@@ -78,6 +78,11 @@ class Chunk:
         return as_stored(derive(self.observations, self.rows))
 
     @lazy
+    def of_precision(self) -> "Chunk":
+        """The same rows, with the precision's predictors as their covariates."""
+        return Chunk(Observations(self.observations.precision), self.rows, None)
+
+    @lazy
     def terms(self) -> Terms:
         return self.design.terms(self)
 
