@@ -16,6 +16,8 @@ from ._geometry.simplex import (
 )
 from ._glm.count_measures import count_chi_square, count_frequencies, mean_error
 from ._glm.fit import glm
+from ._glm.lasso.fit import lasso
+from ._glm.lasso.result import LassoResult
 from ._glm.outside import CoordinateMap, coordinates
 from ._glm.result import GLMResult
 from ._glm.tuning import GLMTuning, tune_glm
@@ -53,6 +55,7 @@ __all__ = [
     "KNNTuning",
     "KernelFit",
     "KernelTuning",
+    "LassoResult",
     "LinearResponseResult",
     "LocalFit",
     "PredictionRegion",
@@ -89,6 +92,7 @@ __all__ = [
     "js_divergence",
     "kl_divergence",
     "kl_regression",
+    "lasso",
     "logratio_regression",
     "mean_error",
     "pca",

@@ -9,6 +9,7 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ._compositions import bars, frechet_path, ternary
+from ._lasso import lasso_path, lasso_scores
 from ._predictor import biplot, count_frequencies, part_effects, reallocation, scree
 from ._response import ice, observed_predicted, tuning
 
@@ -18,6 +19,8 @@ __all__ = [
     "count_frequencies",
     "frechet_path",
     "ice",
+    "lasso_path",
+    "lasso_scores",
     "observed_predicted",
     "part_effects",
     "reallocation",

@@ -8,6 +8,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
+from ._lasso import LassoClassifier, LassoRegressor
 from ._linear import KLRegressor, LogRatioRegressor
 from ._local import AlphaKernelRegressor, AlphaKNNRegressor
 from ._regressors import js_scorer, kl_scorer
@@ -19,6 +20,8 @@ __all__ = [
     "AlphaKernelRegressor",
     "CodaPCA",
     "KLRegressor",
+    "LassoClassifier",
+    "LassoRegressor",
     "LogRatio",
     "LogRatioRegressor",
     "ZeroReplacer",
