@@ -59,6 +59,12 @@ class Estimator(BaseEstimator):
             )
         return data, table
 
+    def _require(self, y: Data) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+
     def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)

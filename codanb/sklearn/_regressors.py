@@ -44,6 +44,22 @@ def _read_weights(sample_weight: Data) -> Table:
     return weights
 
 
+def read_sample_weight(sample_weight: Data, x: Any) -> tuple[Any, Table | None]:
+    """`x`, less an index that a pipeline invented, and the weights."""
+    if sample_weight is None:
+        return x, None
+    weights = _read_weights(sample_weight)
+    return without_invented_index(x, weights), weights
+
+
+def check_scored_rows(X: Data, predicted: Table, y: Table, sample_weight: Data) -> Table | None:
+    """The arguments of a score must describe the same rows. Returns the weights."""
+    rows = without_invented_index(_with_labels_of(X, predicted), y)
+    rows, weights = read_sample_weight(sample_weight, rows)
+    check_same_rows(rows, y, *([] if weights is None else [weights]))
+    return weights
+
+
 class _Scorer:
     """`make_scorer` will not do: its function sees neither X's index nor the fit's parts."""
 
@@ -61,9 +77,7 @@ class _Scorer:
             estimator = estimator[-1] if is_pipeline else estimator.best_estimator_
         names = getattr(estimator, "part_names_", None) or predicted.names
         observed = read_table(y, "y", vector="column", columns=names)
-        rows = without_invented_index(_with_labels_of(X, predicted), observed)
-        weights = None if sample_weight is None else _read_weights(sample_weight)
-        check_same_rows(rows, observed, *([] if weights is None else [weights]))
+        weights = check_scored_rows(X, predicted, observed, sample_weight)
 
         divergence = getattr(codanb, f"{self._kind}_divergence")
         losses = divergence(observed, predicted.values)
@@ -111,10 +125,7 @@ class ResponseRegressor(RegressorMixin, Estimator):
     def _fit(self, X: Data, y: Data, **options: Any) -> Self:
         """`options` go to `_learn`, for a subclass whose `fit` takes more, such as weights."""
         with self._reading(X, fitting=True) as x:
-            if y is None:
-                raise ValueError(
-                    f"{type(self).__name__} requires y to be passed, but the target y is None."
-                )
+            self._require(y)
             parts = read_table(y, "y", vector="column")
             self._learn(without_invented_index(x, parts), parts, **options)
             self.part_names_ = parts.names

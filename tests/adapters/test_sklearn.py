@@ -12,13 +12,11 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, PredefinedSplit, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 import codanb as cb
 from codanb import sklearn as adapters
-from codanb._tables import read_covariates
-from codanb.sklearn._regressors import ResponseRegressor
 
 TRANSFORMERS = [
     *(adapters.LogRatio(kind) for kind in ("ilr", "clr", "alr", "alpha")),
@@ -37,7 +35,12 @@ REGRESSORS = [
 def checks_that_cannot_apply(estimator):
     if not is_regressor(estimator):
         return {}
-    return {"check_regressor_multioutput": "its y has negative values, so it is no composition"}
+    return {
+        "check_regressor_multioutput": "its y has negative values, so it is no composition",
+        "check_sample_weights_pandas_series": "its y has one column",
+        "check_sample_weights_not_an_array": "its y has one column",
+        "check_sample_weight_equivalence_on_dense_data": "its X has more columns than rows",
+    }
 
 
 @pytest.fixture
@@ -46,6 +49,8 @@ def compositional_check_data(monkeypatch):
     adapt_x, adapt_y = (getattr(estimator_checks, f"_enforce_estimator_tags_{v}") for v in "Xy")
 
     def positive_x(estimator, X, *args, **kwargs):
+        if get_tags(estimator).input_tags.categorical:  # would round X, into collinear columns
+            estimator = LinearRegression()
         X = adapt_x(estimator, X, *args, **kwargs)
         return X if is_regressor(estimator) else X + 1
 
@@ -134,7 +139,7 @@ def test_grid_search_in_two_processes_equals_tuning(frames):
     search = GridSearchCV(
         REGRESSORS[0], grid, scoring=adapters.kl_scorer, cv=PredefinedSplit(folds), n_jobs=2
     ).fit(*frames)
-    tuned = cb.tune_alpha_knn(*frames, folds=folds, **grid)
+    tuned = cb.tune_alpha_knn(*frames, folds=folds, standardize=False, **grid)
     assert_allclose(-search.cv_results_["mean_test_score"], np.ravel(tuned.scores))
 
 
@@ -224,25 +229,34 @@ def test_scorers_take_routed_weights(kind, frames, rng):
     assert_allclose(scores["test_plain"], -losses.mean())
 
 
-class LevelMeans(ResponseRegressor):
-    _takes_factors = True
-
-    def _learn(self, x, y):
-        covariates = read_covariates(x, "x")
-        self.encoding_ = covariates.encoding
-        self.means_ = pd.DataFrame(y.values).groupby(covariates.codes[0]).mean().to_numpy()
-
-    def _predict(self, x):
-        return self.means_[read_covariates(x, "x", self.encoding_).codes[0]]
+LINEAR = [(REGRESSORS[2], cb.kl_regression), (REGRESSORS[3], cb.logratio_regression)]
 
 
-def test_a_regressor_may_take_factors(frames):
+@pytest.mark.parametrize(("regressor", "function"), LINEAR)
+def test_linear_regressors_take_factors(regressor, function, frames):
     x, y = frames
-    x = x.assign(kind=["p", "q"] * 40)
-    model, expected = LevelMeans().fit(x, y), y.groupby(x.kind).transform("mean")
-    assert list(model.feature_names_in_) == ["u", "v", "kind"]
-    for new in (x[["kind", "v", "u"]], x.to_numpy()):
-        assert_allclose(model.predict(new), expected)
-    assert model.score(x, y) == pytest.approx(-cb.kl_divergence(y, expected).mean())
+    x = x.assign(kind=["p", "q"] * 40, grade=pd.Categorical([3, 1, 2, 2] * 20))
+    model, expected = clone(regressor).fit(x, y), function(x, y)
+    assert list(model.feature_names_in_) == ["u", "v", "kind", "grade"]
+    assert_allclose(model.coef_.T, expected.coef[1:])
+    for new in (x.iloc[:, ::-1], x.to_numpy()):
+        assert_allclose(model.predict(new), expected.predict(x))
     with pytest.raises(ValueError, match="unseen category 'r'"):
         model.predict(x.assign(kind="r"))
+
+
+@pytest.mark.parametrize(("regressor", "function"), LINEAR)
+def test_linear_regressors_take_weights(regressor, function, frames, rng):
+    x, y = frames
+    weights = pd.Series(rng.integers(0, 4, 80), x.index)
+    repeated = function(*(table.loc[x.index.repeat(weights)] for table in frames))
+    for form in (weights, weights.to_numpy() / 7, list(weights)):
+        model = clone(regressor).fit(x, y, sample_weight=form)
+        assert_allclose(model.predict(x), repeated.predict(x), rtol=1e-7)
+    assert_allclose(model.result_.stderr, function(x, y, weights=weights).stderr)
+    renumbered = clone(regressor).fit(x.reset_index(drop=True), y.to_numpy(), weights)
+    assert_allclose(renumbered.coef_, model.coef_)
+    with pytest.raises(ValueError, match="different indexes"):
+        clone(regressor).fit(x, y, weights[::-1])
+    with pytest.raises(ValueError, match="sample_weight has a negative weight"):
+        clone(regressor).fit(x, y, -weights)
