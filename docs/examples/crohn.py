@@ -22,7 +22,7 @@ else:
 
 fit = cb.lasso(taxa, ill, family="binomial")
 print(fit)
-table = pd.concat([fit.coef, fit.stability()], axis=1)
+table = pd.concat([fit.coef, fit.stability(1000)], axis=1)
 print("\nSelected in at least 90% of half-samples:")
 print(table[table.stability >= 0.9].sort_values("coef", ascending=False).round(2))
 

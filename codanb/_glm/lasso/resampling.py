@@ -12,8 +12,8 @@ from ..._kernels.families import LOSS
 from ..._runtime.parallel import row_ranges, rows_per_task, run
 from ..._runtime.progress import progress_bar
 from ..._runtime.typing import Data, Floats, Ints
-from ..._tables import Table, read_folds
 from ..families import Family, Gaussian
+from ..tuning import _cut
 from .sample import Sample, gather
 from .solver import Path, Schedule
 
@@ -40,30 +40,23 @@ class _Fold:
     converged: bool
 
 
-def _used_y(observations: Observations) -> Table:
-    assert observations.y is not None
-    return observations.y.subset(observations.used)
-
-
-def _strata(y: Table, family: Family) -> Any:
-    """Sharing out the events evenly keeps some in every training set."""
-    return None if isinstance(family, Gaussian) else y.values[:, 0] > 0
+def _has_events(family: Family) -> bool:
+    """If so, folds share them out evenly, which keeps some in every training set."""
+    return not isinstance(family, Gaussian)
 
 
 def sort_by_fold(
     observations: Observations, family: Family, folds: Data, rng: Any
 ) -> tuple[Ints, list[slice]]:
     """The rows in use, fold after fold, and where each fold lies among them."""
-    used, y = observations.used, _used_y(observations)
-    if np.isscalar(folds):
-        codes = read_folds(folds, [y], rng, _strata(y, family))
-    else:
-        codes = read_folds(folds, observations.arguments, rng)[used]
+    used, codes = observations.used, _cut(folds, observations, rng, _has_events(family))
     order = np.argsort(codes, kind="stable")
     bounds = [0, *(1 + np.flatnonzero(np.diff(codes[order]))).tolist(), len(order)]
     if len(bounds) == 2:
         raise ValueError("folds has only one label among the rows with weight. Use more.")
-    if (events := _strata(y, family)) is not None:
+    if _has_events(family):
+        assert observations.y is not None
+        events = observations.y.values[used, 0] > 0
         _check_outcomes(codes, events, "events")
         if family.is_binary:
             _check_outcomes(codes, ~events, "zeros")
@@ -137,19 +130,17 @@ def selection_shares(
     family: Family,
     penalty: float,
     l1_ratio: float,
-    streams: list[np.random.Generator],
+    seeds: list[int],
     workers: int | None,
     progress: bool,
 ) -> tuple[Floats, bool]:
     """Each part's share of the half-samples that select it, and whether all of them converged.
 
-    Each stream draws one half, stratified as folds are.
+    Each seed draws one half, stratified as folds are.
     """
-    y = _used_y(observations)
-    strata = _strata(y, family)
     sample = gather(observations, observations.used, family, workers)
     schedule = Schedule(np.array([penalty]), l1_ratio, sample.entry_penalty(), sample.rounding)
-    n_solves = len(schedule) * len(streams)
+    n_solves = len(schedule) * len(seeds)
     sample.condense(n_solves, workers)
     counts, converged = np.zeros(len(sample.centre)), []
 
@@ -159,9 +150,9 @@ def selection_shares(
 
     with progress_bar("stability", n_solves, progress) as advance:
 
-        def fit(stream: np.random.Generator) -> Path:
-            left_out = np.flatnonzero(read_folds(2, [y], stream, strata))
+        def fit(seed: int) -> Path:
+            left_out = np.flatnonzero(_cut(2, observations, seed, _has_events(family)))
             return schedule.solve(sample.resample(left_out)[0], advance)
 
-        run(fit, streams, workers, add)
-    return counts / len(streams), all(converged)
+        run(fit, seeds, workers, add)
+    return counts / len(seeds), all(converged)

@@ -188,6 +188,11 @@ class LassoResult:
             eta = source.map(
                 _linear_predictor, (), self._design, self._free_coef, *self._selection()
             )
+        if not np.isfinite(eta).all():
+            raise ValueError(
+                f"covariates is so large in row {np.isfinite(eta).argmin()} that the prediction "
+                "overflows. Check its units."
+            )
         return _label_rows(eta if link else self._family.mean(eta), rows)
 
     def stability(
@@ -215,11 +220,12 @@ class LassoResult:
         >>> shares.index[shares > 0.9].tolist()
         [3, 7]
         """
-        streams = np.random.default_rng(rng).spawn(read_count(n_samples, "n_samples"))
+        count = read_count(n_samples, "n_samples")
+        seeds = np.random.default_rng(rng).integers(2**63, size=count).tolist()
         progress, observations = read_flag(progress, "progress"), self._training.reread("stability")
         with serial_blas():
             shares, converged = selection_shares(
-                observations, self._family, self.penalty, self.l1_ratio, streams, workers, progress
+                observations, self._family, self.penalty, self.l1_ratio, seeds, workers, progress
             )
         if not converged:
             warn_unsettled("stability")
@@ -244,6 +250,8 @@ class LassoResult:
 
     def __repr__(self) -> str:
         (n_rows, n_parts), names, (_, coef) = self._shape, self.selected, self._selection()
+        if self.part_names is None:
+            names = [f"part {j}" for j in names]
         mixing = "" if self.l1_ratio == 1 else f", l1_ratio {self.l1_ratio:g}"
         lines = [
             f"Zero-sum lasso ({self.family}): {len(names):,} of {n_parts:,} parts selected, "

@@ -27,9 +27,9 @@ _GRADIENT_ROUNDING = 1e-13
 _NO_GRADIENT = 10  # times its rounding
 # A Gram matrix pays if the rows outnumber the columns, and it costs less than the solves' passes.
 _LEAST_ROWS_PER_COLUMN, _COLUMNS_PER_SOLVE = 2, 50
-_JITTER = (
-    2.0**-50
-)  # for each column: what makes a singular Gram matrix positive in spite of rounding
+# This share for each column makes a singular Gram matrix positive in spite of rounding.
+_JITTER = 2.0**-50
+_LEAST_SHARE_BY_DIFFERENCE = 1e-3  # of the weight; a smaller remainder would lose its digits
 # Tolerances, as shares of one row's weight. A finite fit hardly moves from the first to the second.
 _DIVERGENCE_TOLERANCES = np.array([1e-3, 1e-5])
 
@@ -98,7 +98,12 @@ class Sample:
         weights = self.whole.problem.weights.copy()
         weights[left_out] = 0.0
         share = float(weights.sum())
-        if self.gram is not None:
+        if not share:
+            raise ValueError(
+                "weights span so wide a range that a few rows hold all of the weight, and the "
+                "others cannot be fitted alone. Cap the largest weights."
+            )
+        if self.gram is not None and share > _LEAST_SHARE_BY_DIFFERENCE:
             return self._from_gram(self.gram - self._gram_of(left_out), share)
         return replace(self.whole, problem=self.whole.problem._replace(weights=weights / share))
 

@@ -1,16 +1,21 @@
 """The lasso's cross-validation, stability, result and refusals."""
 
 import pickle
+import re
+import runpy
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
 import codanb as cb
 
+from ...manual.test_examples import EXAMPLES
 from ...naive import lasso as naive
 from .test_solution import each_family
 
@@ -97,6 +102,15 @@ def test_a_weight_of_zero_drops_a_row_and_the_scale_is_nothing(rng, family):
     assert_allclose(fit.coef, repeated.coef, atol=1e-7)
 
 
+def test_a_fold_that_holds_nearly_all_the_weight(rng):
+    x, y = naive.simulate(rng, 100, 5, "gaussian")
+    heavy = np.arange(100) < 50
+    weights = np.where(heavy, 1e15, 1.0)
+    fit = cb.lasso(x, y, family="gaussian", penalty=[0.1], folds=heavy, weights=weights)
+    light = cb.lasso(x[~heavy], y[~heavy], family="gaussian", penalty=0.1)
+    assert_allclose(fit.scores.deviance, ((y - light.predict(x))[heavy] ** 2).mean(), rtol=1e-5)
+
+
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
 def test_two_events_never_share_a_fold(rng, family):
     x, y = rng.lognormal(size=(30, 5)), np.r_[1.0, 1.0, np.zeros(28)]
@@ -143,8 +157,8 @@ def test_an_empty_model_says_so(rng, family, constant):
 def test_stability_is_the_share_of_halves(rng):
     x, y = naive.simulate(rng, 41, 30, "gaussian")
     fit, counts = cb.lasso(x, y, family="gaussian", penalty=0.2), np.zeros(30)
-    for stream in np.random.default_rng(5).spawn(7):
-        half = stream.permutation(41) % 2 == 0
+    for seed in np.random.default_rng(5).integers(2**63, size=7):
+        half = np.random.default_rng(seed).permutation(41) % 2 == 0
         counts[cb.lasso(x[half], y[half], family="gaussian", penalty=0.2).selected] += 1
     assert_allclose(fit.stability(7, rng=5), counts / 7)
     with pytest.raises(ValueError, match="stability needs the fitted rows, which are gone"):
@@ -200,6 +214,7 @@ def test_the_result_pickles_prints_and_cannot_be_corrupted(table):
         ({"folds": 91}, "at most one fold a row"),
         ({"folds": [0, 1]}, "folds has 2"),
         ({"folds": np.arange(90) < 5, "weights": np.arange(90) < 5}, "only one label among"),
+        ({"weights": np.r_[1e300, np.full(89, 1e-300)]}, "Cap the largest weights"),
         ({"exposure": np.ones(90)}, "exposure needs a log link"),
         ({"covariates": np.ones(90)}, "constant"),
         ({"covariates": np.r_[np.nan, np.arange(89)]}, "covariates has a missing value"),
@@ -226,5 +241,18 @@ def test_bad_new_rows(table):
         adjusted.predict(parts)
     with pytest.raises(ValueError, match="covariates has a missing value"):
         adjusted.predict(parts, covariates=age * np.nan)
+    tiny = cb.lasso(parts, y, family="gaussian", penalty=0.1, covariates=age * 1e-200)
+    with pytest.raises(ValueError, match="covariates is so large in row 1"):
+        tiny.predict(parts, covariates=age * 1e200)
     with pytest.raises(ValueError, match="parts has a zero"):
         plain.predict(parts.assign(f=0))
+
+
+def test_the_example_script(tmp_path, monkeypatch, capsys):
+    script, figure = EXAMPLES / "crohn.py", tmp_path / "figure.png"
+    monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr(sys, "argv", [script.name, "--figure", str(figure)])
+    runpy.run_path(str(script))
+    pyplot.close("all")
+    assert re.search(r"^genus 0 +0\.\d+ +1\.0", capsys.readouterr().out, re.M)
+    assert pyplot.imread(figure).std() > 0.05
