@@ -66,6 +66,26 @@ def alpha_kernel(x, y, queries, alphas, hs):
     return out
 
 
+def cut_kernel(x, y, queries, alpha, h):
+    """Over the rows within 9 h, as a sparse matrix. A query with none gets its nearest row."""
+    from scipy.sparse import coo_array
+    from scipy.spatial import cKDTree
+
+    tree = cKDTree(x, balanced_tree=False, compact_nodes=False)
+    pairs = cKDTree(queries).sparse_distance_matrix(tree, 9 * h, output_type="ndarray")
+    weights = np.exp(-0.5 * (pairs["v"] / h) ** 2)
+    rows, columns = pairs["j"], pairs["j"]
+    if len(rows) < len(x):  # raise only the rows that are used
+        columns = np.arange(len(rows))
+    else:
+        rows = slice(None)
+    terms = _close(np.array(y[rows])) ** alpha
+    sums = coo_array((weights, (pairs["i"], columns)), (len(queries), len(terms))) @ terms
+    lonely = ~sums.any(axis=1)
+    sums[lonely] = y[tree.query(queries[lonely])[1]] ** alpha
+    return _close((sums / sums.max(axis=1, keepdims=True)) ** (1 / alpha))
+
+
 def _tune(predict, x, y, folds):
     from scipy.special import xlogy
 
@@ -90,6 +110,16 @@ def tune_alpha_knn(search, x, y, alphas, ks, folds):
         return _running_means(y[search(x, queries, ks[-1]).T], alphas, ks)
 
     return _tune(predict, x, y, folds)
+
+
+def leave_one_out(x, y, alphas, ks):
+    """One query for k + 1, of which the first is the row itself."""
+    near, y = scipy_tree(x, x, ks[-1] + 1)[:, 1:], _close(np.array(y))
+    totals = np.full((len(alphas), len(ks)), np.vdot(y, np.log(y)))
+    for rows in np.array_split(np.arange(len(x)), len(x) // 256):  # which stay in the cache
+        for a, means in enumerate(_running_means(y[near[rows].T], alphas, ks)):
+            totals[a] -= np.log(means, out=means).reshape(len(ks), -1) @ y[rows].ravel()
+    return totals / len(x)
 
 
 def tune_alpha_kernel(x, y, alphas, hs, folds):

@@ -55,10 +55,7 @@ class Powers:
     nothing: Floats  # the sum of no rows
     log_range: float  # no positive share is below exp(-log_range)
     has_zeros: bool
-
-    @property
-    def n_terms(self) -> int:
-        return len(self.nothing)
+    n_terms: int
 
     def write_terms(self, rows: Floats, places: Ints, table: Floats) -> None:
         frechet.make_terms(rows, self.alphas, self.forms, self.step, places, table)
@@ -66,12 +63,12 @@ class Powers:
             frechet.close_terms(self.forms, places, table)
 
     def terms(self, rows: Floats) -> Floats:
-        table = np.empty((len(rows), len(self.nothing)))
+        table = np.empty((len(rows), self.n_terms))
         self.write_terms(rows, np.arange(len(rows)), table)
         return table
 
     def empty_sums(self, *shape: int) -> Floats:
-        sums = np.zeros((*shape, len(self.nothing)))
+        sums = np.zeros((*shape, self.n_terms))
         return sums if self.in_logs is None else sums + self.nothing
 
     def add(self, total: Floats, sums: Floats) -> None:
@@ -107,7 +104,15 @@ def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> 
         nothing[in_logs] = -np.inf
     closed = read_flag(closed, "close_powers")
     return Powers(
-        np.array(safe), np.array(forms), step, closed, in_logs, nothing, log_range, extent.has_zeros
+        np.array(safe),
+        np.array(forms),
+        step,
+        closed,
+        in_logs,
+        nothing,
+        log_range,
+        extent.has_zeros,
+        len(nothing),
     )
 
 

@@ -8,14 +8,18 @@ with the ball's surface, and not with its volume.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._runtime.typing import Floats, Ints
+from .borrow import borrowing
 from .elementary import from_bits, to_bits
 from .jit import kernel
 from .kdtree import Tree, least_distance
 from .nearest import Queries, add_gap, distances_to, scale_of
+from .sums import WeightedLists
 
-_MOST_BUCKETS = 2048
+_MOST_BUCKETS = 256
+_WHOLE, _OPENED = 1, 2  # the uses of a node
 
 
 class Weights(NamedTuple):
@@ -29,6 +33,18 @@ class Weights(NamedTuple):
     hidden_totals: Floats  # the running total of their weights, from 0
 
 
+class _Front(NamedTuple):
+    """Room for the nodes of one level."""
+
+    nodes: Ints
+    kept: Ints
+    nears: Floats
+    fars: Floats
+    sizes: Floats
+    bins: Floats
+
+
+@borrowing
 @kernel(inline=True, math="exact")
 def _greatest_distance(boxes: Floats, node: int, queries: Queries, q: int) -> float:
     total, at = 0.0, np.uint64(node)
@@ -39,6 +55,7 @@ def _greatest_distance(boxes: Floats, node: int, queries: Queries, q: int) -> fl
     return total
 
 
+@borrowing
 @kernel(inline=True)
 def _first_from(values: Ints, low: int, high: int, value: int) -> int:
     while low < high:
@@ -47,21 +64,23 @@ def _first_from(values: Ints, low: int, high: int, value: int) -> int:
     return low
 
 
+@borrowing
 @kernel
 def _bracket(
     values: Floats,
     weights: Floats,
     count: int,
     rank: float,
-    ends: tuple[float, float],
+    least: float,
+    most: float,
     bins: Floats,
 ) -> tuple[float, float]:
-    """Narrow down where the sorted `values`, moved to within `ends`, reach the weight `rank`.
+    """Narrow down where the sorted `values`, moved to within the bounds, reach the weight `rank`.
 
     It takes one histogram, of bit patterns, so that any range is narrowed in a few steps.
     """
-    low, high, shift = to_bits(ends[0]), to_bits(ends[1]), 0
-    while (high - low) >> shift >= min(2 * count + 2, _MOST_BUCKETS):
+    low, high, shift = to_bits(least), to_bits(most), 0
+    while (high - low) >> shift >= min(count + 4, _MOST_BUCKETS):
         shift += 1 if (high - low) >> shift < 1 << 20 else 8
     for b in range(((high - low) >> shift) + 1):
         bins[b] = 0.0
@@ -71,109 +90,153 @@ def _bracket(
     while total < rank:
         chosen += 1
         total += bins[chosen]
-    least, greatest = high, low
+    first, last = high, low
     for i in range(count):
         bits = min(max(to_bits(values[i]), low), high)
         inside = (bits - low) >> shift == chosen
-        least, greatest = (
-            min(least, bits if inside else high),
-            max(greatest, bits if inside else low),
-        )
-    return from_bits(least), from_bits(greatest)
+        first, last = min(first, bits if inside else high), max(last, bits if inside else low)
+    return from_bits(first), from_bits(last)
+
+
+@borrowing
+@kernel(math="exact")
+def _descend(
+    tree: Tree, weights: Weights, queries: Queries, q: int, k: int, front: _Front, inside: Ints
+) -> tuple[int, int, float, float, float]:
+    """List the inner nodes that are inside the ball, and leave in `front` the leaves it needs.
+
+    Returns the number of each, the weight that is still wanted, and a bracket of the radius.
+    """
+    nodes, kept, nears, fars, sizes, bins = front
+    own_start = own_stop = 0
+    if len(tree.folds):
+        own_start = weights.fold_starts[queries.folds[q]]
+        own_stop = weights.fold_starts[queries.folds[q] + 1]
+    nodes[0], n_nodes, n_inside, wanted, low, high = 1, 1, 0, float(k), 0.0, np.inf
+    while True:
+        for i in range(n_nodes):
+            node = nodes[i]
+            nears[i] = least_distance(tree.boxes, node, queries, q)
+            fars[i] = _greatest_distance(tree.boxes, node, queries, q)
+            sizes[i] = weights.nodes[np.uint64(node)]
+            if own_start < own_stop:
+                a = _first_from(weights.hidden, own_start, own_stop, weights.ranges[node, 0])
+                b = _first_from(weights.hidden, a, own_stop, weights.ranges[node, 1])
+                sizes[i] -= weights.hidden_totals[b] - weights.hidden_totals[a]
+        low = _bracket(nears, sizes, n_nodes, wanted, low, high, bins)[0]
+        high = _bracket(fars, sizes, n_nodes, wanted, low, high, bins)[1]
+        n_kept, at_leaves = np.uint64(0), nodes[0] >= len(tree.starts) - 1
+        for i in range(n_nodes):
+            # A node that holds rows of the query's own fold has to be opened.
+            near, size = nears[i], sizes[i]
+            far = fars[i] if size == weights.nodes[np.uint64(nodes[i])] else np.inf
+            inside[np.uint64(n_inside)] = kept[n_kept] = nodes[i]
+            nears[n_kept], fars[n_kept] = near, far
+            n_inside += (far < low) & (size > 0) & (not at_leaves)
+            wanted -= size * (far < low)
+            n_kept += np.uint64(((far >= low) | at_leaves) & (near <= high) & (size > 0))
+        if at_leaves:
+            return n_inside, int(np.int64(n_kept)), wanted, low, high
+        n_nodes = 2 * np.int64(n_kept)
+        for i in range(n_nodes):
+            nodes[i] = 2 * kept[i >> 1] + (i & 1)
+
+
+@borrowing
+@kernel
+def _find_radius(
+    distances: Floats, counts: Floats, n: int, wanted: float, low: float, high: float, bins: Floats
+) -> tuple[float, float]:
+    """Where these rows, all within the bracket, reach the wanted weight, and the share there."""
+    while low < high:
+        low, high = _bracket(distances, counts, n, wanted, low, high, bins)
+        n_left = np.uint64(0)
+        for i in range(n):
+            distance, count = distances[i], counts[i]
+            distances[n_left], counts[n_left] = distance, count
+            wanted -= count * (distance < low)
+            n_left += np.uint64((low <= distance) & (distance <= high))
+        n = np.int64(n_left)
+    tied = 0.0
+    for i in range(n):
+        tied += counts[i]
+    return low, wanted / tied
+
+
+@kernel
+def _renumber(items: Ints, uses: NDArray[np.uint8], starts: Ints) -> Ints:
+    """Replace the items by their places in the list that is returned, which keeps their order."""
+    n_leaves = len(starts) - 1
+    n_items = 2 * n_leaves + starts[-1]
+    places, distinct = np.empty(n_items, np.int64), np.empty(n_items, np.int64)
+    count = 0
+    for node in range(2 * n_leaves):
+        if uses[node] & _WHOLE:
+            places[node], distinct[count] = count, node
+            count += 1
+    for leaf in range(n_leaves):
+        if uses[n_leaves + leaf] & _OPENED:
+            for item in range(2 * n_leaves + starts[leaf], 2 * n_leaves + starts[leaf + 1]):
+                places[item], distinct[count] = count, item
+                count += 1
+    for i in range(len(items)):
+        items[i] = places[np.uint64(items[i])]
+    return distinct[:count]
 
 
 @kernel(math="exact")
 def list_balls(
     tree: Tree, weights: Weights, queries: Queries, k: int, first: int, enough: int
-) -> tuple[Ints, Floats, Ints]:
-    """(ids, shares, starts) for the queries from `first` on, until there are `enough` entries.
+) -> tuple[Ints, WeightedLists]:
+    """Items, and lists of them for the queries from `first` on, until these are long `enough`.
 
-    Node i has the id `len(tree.ids) + i`. A share is 1, except at the k-th distance.
+    An item is a node, or a position in the tree plus the number of nodes. Its weight in a list is
+    1, except at the k-th distance.
     """
     n_leaves, n_entries = len(tree.starts) - 1, len(tree.ids)
     room = enough + n_entries + 2 * n_leaves
-    ids, shares = np.empty(room, np.int64), np.empty(room)
+    items, shares = np.empty(room, np.int64), np.empty(room)
     starts = np.zeros(len(queries.points) - first + 1, np.int64)
-    nodes, kept = np.empty(n_leaves, np.int64), np.empty(n_leaves, np.int64)
-    nears, fars, sizes = np.empty(n_leaves), np.empty(n_leaves), np.empty(n_leaves)
-    distances, counts, bins = np.empty(n_entries), np.empty(n_entries), np.empty(_MOST_BUCKETS)
-    close, close_counts = np.empty(n_entries), np.empty(n_entries)
-    used, q = 0, first
+    nodes, numbers = np.empty((2, n_leaves), np.int64), np.empty((3, n_leaves))
+    bins, by_row = np.empty(_MOST_BUCKETS), np.empty((3, n_entries))
+    front = _Front(nodes[0], nodes[1], numbers[0], numbers[1], numbers[2], bins)
+    distances, close, counts = by_row[0], by_row[1], by_row[2]
+    used, q, uses = 0, first, np.zeros(2 * n_leaves, np.uint8)
     while q < len(queries.points) and used < enough:
-        own_start = own_stop = 0
-        if len(tree.folds):
-            own_start = weights.fold_starts[queries.folds[q]]
-            own_stop = weights.fold_starts[queries.folds[q] + 1]
-        nodes[0], n_nodes, n_kept, wanted, low, high = 1, 1, 0, float(k), 0.0, np.inf
-        while True:
-            for i in range(n_nodes):
-                node = nodes[i]
-                nears[i] = least_distance(tree.boxes, node, queries, q)
-                fars[i] = _greatest_distance(tree.boxes, node, queries, q)
-                sizes[i] = weights.nodes[node]
-                if own_start < own_stop:
-                    a = _first_from(weights.hidden, own_start, own_stop, weights.ranges[node, 0])
-                    b = _first_from(weights.hidden, a, own_stop, weights.ranges[node, 1])
-                    sizes[i] -= weights.hidden_totals[b] - weights.hidden_totals[a]
-            low = _bracket(nears, sizes, n_nodes, wanted, (low, high), bins)[0]
-            high = _bracket(fars, sizes, n_nodes, wanted, (low, high), bins)[1]
-            n_kept = 0
-            for i in range(n_nodes):
-                # A node that holds rows of the query's own fold has to be opened.
-                whole = (fars[i] < low) & (sizes[i] == weights.nodes[nodes[i]])
-                ids[used], shares[used] = n_entries + nodes[i], 1.0
-                used += whole & (sizes[i] > 0)
-                wanted -= sizes[i] if whole else 0.0
-                kept[n_kept] = nodes[i]
-                fars[n_kept] = fars[i] if sizes[i] == weights.nodes[nodes[i]] else np.inf
-                n_kept += (not whole) & (nears[i] <= high) & (sizes[i] > 0)
-            if nodes[0] >= n_leaves:
-                break
-            for i in range(n_kept):
-                nodes[2 * i], nodes[2 * i + 1] = 2 * kept[i], 2 * kept[i] + 1
-            n_nodes = 2 * n_kept
-
-        n_rows = 0
-        for i in range(n_kept):
-            start, stop = tree.starts[kept[i] - n_leaves], tree.starts[kept[i] - n_leaves + 1]
-            distances_to(tree.points, tree.folds, start, stop - start, queries, q, close)
-            for j in range(stop - start):
-                distances[np.uint64(n_rows + j)] = close[j]
-                counts[np.uint64(n_rows + j)] = weights.entries[np.uint64(start + j)]
-            n_rows += stop - start
-        # The first step reads all rows, and later ones those that are still in the bracket.
-        low, high = _bracket(
-            distances, counts, n_rows, wanted, (low, np.nextafter(high, np.inf)), bins
+        n_inside, n_edge, wanted, low, high = _descend(
+            tree, weights, queries, q, k, front, items[used:]
         )
-        n_close = 0
-        for i in range(n_rows):
-            wanted -= counts[i] if distances[i] < low else 0.0
-            close[np.uint64(n_close)], close_counts[np.uint64(n_close)] = distances[i], counts[i]
-            n_close += (low <= distances[i]) & (distances[i] <= high)
-        while low < high:
-            low, high = _bracket(close, close_counts, n_close, wanted, (low, high), bins)
-            n_before, n_close = n_close, 0
-            for i in range(n_before):
-                wanted -= close_counts[i] if close[i] < low else 0.0
-                close[n_close], close_counts[n_close] = close[i], close_counts[i]
-                n_close += (low <= close[i]) & (close[i] <= high)
-        tied = 0.0
-        for i in range(n_close):
-            tied += close_counts[i]
+        n_close = np.uint64(0)
+        for i in range(n_edge):
+            if front.fars[i] < low:  # already counted
+                continue
+            leaf = front.kept[i] - n_leaves
+            start, stop = tree.starts[leaf], tree.starts[leaf + 1]
+            distances_to(tree.points, tree.folds, start, stop - start, queries, q, distances, start)
+            n_within = 0.0
+            for at in range(np.uint64(start), np.uint64(stop)):
+                close[n_close], counts[n_close] = distances[at], weights.entries[at]
+                n_within += weights.entries[at] * (distances[at] < low)
+                n_close += np.uint64((low <= distances[at]) & (distances[at] <= high))
+            wanted -= n_within
+        radius, share = _find_radius(close, counts, np.int64(n_close), wanted, low, high, bins)
 
-        n_rows, share = 0, wanted / tied
-        for i in range(n_kept):
-            start, stop = tree.starts[kept[i] - n_leaves], tree.starts[kept[i] - n_leaves + 1]
-            if fars[i] < low:
-                ids[used], shares[used] = n_entries + kept[i], 1.0
-                used += 1
-            else:
-                for j in range(stop - start):
-                    distance = distances[np.uint64(n_rows + j)]
-                    ids[np.uint64(used)] = tree.ids[np.uint64(start + j)]
-                    shares[np.uint64(used)] = share if distance == low else 1.0
-                    used += distance <= low
-            n_rows += stop - start
+        first_item, used = used, used + n_inside
+        for i in range(n_edge):
+            items[used] = front.kept[i]
+            used += front.fars[i] < radius
+        for i in range(first_item, used):
+            shares[i] = 1.0
+            uses[np.uint64(items[i])] |= _WHOLE
+        for i in range(n_edge):
+            if front.nears[i] <= radius <= front.fars[i]:
+                uses[front.kept[i]] |= _OPENED
+                leaf = front.kept[i] - n_leaves
+                for at in range(np.uint64(tree.starts[leaf]), np.uint64(tree.starts[leaf + 1])):
+                    items[np.uint64(used)] = 2 * n_leaves + np.int64(at)
+                    shares[np.uint64(used)] = share if distances[at] == radius else 1.0
+                    used += distances[at] <= radius
         q += 1
         starts[q - first] = used
-    return ids[:used], shares[:used], starts[: q - first + 1]
+    distinct = _renumber(items[:used], uses, tree.starts)
+    return distinct, WeightedLists(items[:used], shares[:used], starts[: q - first + 1])

@@ -8,6 +8,7 @@ so that every loop runs across lanes and vectorises however few parts there are.
 import numpy as np
 
 from .._runtime.typing import Floats, Ints
+from .borrow import borrowing
 from .elementary import exp, expm1, log, log1p, log_into, moderate_exp, normal_log
 from .jit import kernel
 from .simplex import js_term, kl_term
@@ -18,11 +19,12 @@ EXCESS = 1  # y**alpha - 1, for alpha near 0
 LOGARITHM = 2  # its log, where it could overflow or underflow
 STEPPED = 3  # itself, reached from the previous alpha's by a product in place of an exponential
 
-_LANES = 64
+_LANES = 32
 _TINY = 5e-324
 _SAFE_LOG = 300.0
 
 
+@borrowing
 @kernel
 def _lane_sums(tile: Floats, out: Floats) -> None:
     """Here and below a tile is flat, and has as many lanes as `out`."""
@@ -48,6 +50,7 @@ def load_shares(rows: Floats, shares: Floats, logs: Floats, totals: Floats) -> N
     log_into(shares, logs)
 
 
+@borrowing
 @kernel
 def _raise(logs: Floats, alpha: float, out: Floats) -> None:
     for i in range(len(out)):
@@ -81,10 +84,9 @@ def make_terms(
             else:
                 for i in range(size):
                     terms[i] = alpha * logs[i]
-            for i in range(n_lanes):
-                row = np.uint64(targets[i])
-                for j in range(n_parts):
-                    out[row, a * n_parts + j] = terms[j * n_lanes + i]
+            for j in range(n_parts):
+                for i in range(n_lanes):
+                    out[np.uint64(targets[i]), a * n_parts + j] = terms[j * n_lanes + i]
         for i in range(n_lanes):
             out[targets[i], -1] = 1.0
 
@@ -114,6 +116,7 @@ def close_terms(forms: Ints, places: Ints, table: Floats) -> None:
                 terms[j] = (terms[j] - shift) * scale
 
 
+@borrowing
 @kernel
 def _plain_roots(means: Floats, root: float, logs: Floats, out: Floats) -> bool:
     """`means**root` and its logs, or False if a value needs more care than this takes."""
@@ -175,9 +178,10 @@ def _roots(
     n_lanes = np.uint64(len(sums))
     for i in range(n_lanes):
         # Logs need no division: closure removes a common factor.
-        scale = 1.0 if form == LOGARITHM else 1.0 / sums[i, -1]
-        for j in range(np.uint64(len(means)) // n_lanes):
-            means[j * n_lanes + i] = sums[i, np.uint64(first) + j] * scale
+        totals[i] = 1.0 if form == LOGARITHM else 1.0 / sums[i, -1]
+    for j in range(np.uint64(len(means)) // n_lanes):
+        for i in range(n_lanes):
+            means[j * n_lanes + i] = sums[i, np.uint64(first) + j] * totals[i]
     plain = (form == POWER or form == STEPPED) and _plain_roots(means, 1 / alpha, logs, roots)  # noqa: SIM109
     if not plain:
         _careful_roots(means, 1 / alpha, form, logs, totals)
@@ -205,6 +209,7 @@ def store_means(
                     shares[row, j] = roots[j * n_lanes + i] * scale
 
 
+@borrowing
 @kernel(math="sums")
 def _plain_kl(logs: Floats, totals: Floats, observed: Floats) -> float:
     """`_careful_loss` for KL where no fitted share is 0, as one long sum."""

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime.typing import Floats, Ints
+from .borrow import borrowing
 from .jit import kernel
 from .nearest import (
     BLOCK,
@@ -129,6 +130,7 @@ def draw_boxes(tree: Tree) -> None:
             boxes[node, j, 1] = max(boxes[2 * node, j, 1], boxes[2 * node + 1, j, 1])
 
 
+@borrowing
 @kernel(inline=True, math="exact")
 def least_distance(boxes: Floats, node: int, queries: Queries, q: int) -> float:
     total, at = 0.0, np.uint64(node)

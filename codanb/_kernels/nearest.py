@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime.typing import Floats, Ints
+from .borrow import borrowing
 from .jit import kernel
 from .ordering import select, sort_rows
 
@@ -34,6 +35,7 @@ class Lists(NamedTuple):
     ids: Ints
 
 
+@borrowing
 @kernel(inline=True)
 def scale_of(queries: Queries, q: int, axis: int) -> float:
     return queries.scales[queries.folds[q] if len(queries.scales) > 1 else 0, axis]
@@ -46,22 +48,35 @@ def add_gap(total: float, gap: float, scale: float, squared: bool) -> float:
     return total if total < FARTHEST else FARTHEST
 
 
+@borrowing
 @kernel(inline=True, math="exact")
 def distances_to(
-    points: Floats, folds: Ints, start: int, count: int, queries: Queries, q: int, out: Floats
+    points: Floats,
+    folds: Ints,
+    start: int,
+    count: int,
+    queries: Queries,
+    q: int,
+    out: Floats,
+    at: int = 0,
 ) -> None:
-    """To `count` columns of `points`, which has a row for each predictor. Unseen ones get inf."""
+    """To `count` columns of `points`, which has a row for each predictor.
+
+    They go to `out` from `at` on, and those in the query's own fold are infinite.
+    """
     for j in range(len(points)):
         centre, scale = queries.points[q, j], scale_of(queries, q, j)
         for i in range(count):
-            gap = points[j, np.uint64(start + i)] - centre
-            out[i] = add_gap(out[i] if j else 0.0, gap, scale, queries.squared)
+            gap, to = points[j, np.uint64(start + i)] - centre, np.uint64(at + i)
+            out[to] = add_gap(out[to] if j else 0.0, gap, scale, queries.squared)
     if len(folds):
         own = queries.folds[q]
         for i in range(count):
-            out[i] = np.inf if folds[np.uint64(start + i)] == own else out[i]
+            to = np.uint64(at + i)
+            out[to] = np.inf if folds[np.uint64(start + i)] == own else out[to]
 
 
+@borrowing
 @kernel(inline=True)
 def open_list(lists: Lists, q: int, keys: Floats, ids: Ints) -> int:
     """Copy a list to where candidates can gather behind it, and return its size."""
@@ -72,6 +87,7 @@ def open_list(lists: Lists, q: int, keys: Floats, ids: Ints) -> int:
     return count
 
 
+@borrowing
 @kernel(inline=True)
 def cut_list(keys: Floats, ids: Ints, count: int, length: int) -> float:
     """Keep the `length` nearest, and return the distance that a candidate must now beat."""
@@ -79,6 +95,7 @@ def cut_list(keys: Floats, ids: Ints, count: int, length: int) -> float:
     return keys[length - 1]
 
 
+@borrowing
 @kernel(inline=True)
 def close_list(lists: Lists, q: int, keys: Floats, ids: Ints, count: int) -> None:
     """A list that has just become full must have been cut."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._runtime.typing import Floats, Ints
+from .borrow import borrowing
 from .jit import kernel
 
 _INSERTION_SIZE = 12
@@ -21,6 +22,7 @@ def scramble(seed: int, size: int) -> int:
     return int(np.int64(mixed >> np.uint64(33)) * size >> 31)
 
 
+@borrowing
 @kernel
 def _partition(keys: Floats, ids: Ints, low: int, high: int) -> int:
     """Split [low, high) round a pivot, with no branch on the data, and return its position."""
@@ -45,6 +47,7 @@ def _partition(keys: Floats, ids: Ints, low: int, high: int) -> int:
     return int(np.int64(boundary))
 
 
+@borrowing
 @kernel
 def select(keys: Floats, ids: Ints, low: int, high: int, rank: int) -> None:
     """Put the right pair of [low, high) at position `rank`, with the lesser ones before it."""

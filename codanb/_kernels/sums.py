@@ -4,15 +4,25 @@
 compiled for them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._runtime.typing import Floats, Ints
+from .borrow import borrowing
 from .elementary import exp, log, log1p
 from .jit import kernel
 
 
+class WeightedLists(NamedTuple):
+    """List i runs from `starts[i]` to `starts[i + 1]`, and its rows rise."""
+
+    rows: Ints
+    weights: Floats
+    starts: Ints
+
+
+@borrowing
 @kernel(inline=True)
 def _plus(total: float, weight: float, term: float, in_logs: Any, column: int) -> float:
     if in_logs is None:
@@ -26,13 +36,21 @@ def _plus(total: float, weight: float, term: float, in_logs: Any, column: int) -
 
 @kernel
 def add_lists(
-    table: Floats, rows: Ints, weights: Floats, starts: Ints, in_logs: Any, out: Floats
+    table: Floats, first: int, lists: WeightedLists, cursors: Ints, in_logs: Any, out: Floats
 ) -> None:
-    """Add the weighted `rows` from `starts[i]` to `starts[i + 1]` to `out[i]`."""
+    """Add to `out[i]` what list i has of `table`, which holds the rows from number `first` on.
+
+    A list is read from its cursor, which moves up to the first row beyond the table.
+    """
+    rows, weights, starts = lists
     for i in range(len(out)):
-        at, stop = starts[i], starts[i + 1]
+        at = stop = cursors[i]
+        while stop < starts[i + 1] and rows[stop] < first + len(table):
+            stop += 1
+        cursors[i] = stop
         while at + 4 <= stop:  # four at a time, since storing the total is the slow part
-            a, b, c, d = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+            a, b = rows[at] - first, rows[at + 1] - first
+            c, d = rows[at + 2] - first, rows[at + 3] - first
             wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
             for t in range(out.shape[1]):
                 total = _plus(out[i, t], wa, table[np.uint64(a), t], in_logs, t)
@@ -41,7 +59,7 @@ def add_lists(
                 out[i, t] = _plus(total, wd, table[np.uint64(d), t], in_logs, t)
             at += 4
         for rest in range(at, stop):
-            row, weight = np.uint64(rows[rest]), weights[rest]
+            row, weight = np.uint64(rows[rest] - first), weights[rest]
             for t in range(out.shape[1]):
                 out[i, t] = _plus(out[i, t], weight, table[row, t], in_logs, t)
 

@@ -49,38 +49,6 @@ def log_product(terms: Floats, excess: Floats, rates: Floats, out: Floats) -> No
 
 
 @kernel
-def window_weights(offsets: Floats, variances: Floats, size: int, side: int, out: Floats) -> None:
-    """`out[i]`: Gaussian weights from point i to a window of `size` lattice points an axis.
-
-    `offsets`, (points, p), are from the window's first point, and `variances` has their shape.
-    The window is laid out in square tiles of `side` points an axis, and p is 1 or 2.
-    """
-    along, across = np.empty(size), np.empty(size)
-    for i in range(len(offsets)):
-        row = out[i]
-        for axis in range(offsets.shape[1]):
-            line = row if offsets.shape[1] == 1 else across if axis else along
-            offset, rate = offsets[i, axis], 0.5 / variances[i, axis]
-            for step in range(size):
-                line[step] = exp(-rate * (step - offset) * (step - offset))
-        at = np.uint64(0)
-        for tile in range(0, size if offsets.shape[1] == 2 else 0, side):
-            for other in range(0, size, side):
-                for a in range(np.uint64(tile), np.uint64(tile + side)):
-                    for b in range(np.uint64(other), np.uint64(other + side)):
-                        row[at] = along[a] * across[b]
-                        at += np.uint64(1)
-
-
-@kernel
-def add_tiles(tiles: Floats, slots: Ints, out: Floats) -> None:
-    for i in range(len(slots)):
-        tile, total = tiles[i].reshape(-1), out[slots[i]].reshape(-1)
-        for j in range(len(tile)):
-            total[j] += tile[j]
-
-
-@kernel
 def find_unsure(
     sums: Floats, errors: Floats, tolerances: Floats, slacks: Floats, exacting: Floats, out: Any
 ) -> None:

@@ -62,12 +62,14 @@ class Bandwidths:
     def _stages(
         self, sources: Sources, metric: Metric, queries: Queries | None, workers: int | None
     ) -> Iterator[Stage]:
-        """Only those with a summary."""
+        """The bandwidths that they leave out get the direct sum."""
         rates, p = self._rates(metric), sources.x.n_columns
         if p > (2 if self.squared else 1) or sources.powers.in_logs is not None:
             return iter(())
         n_queries = math.inf if queries is None else len(queries.points)
-        sharing = math.inf if queries is None else count_sharing(sources, queries, rates).sum()
+        sharing = (
+            math.inf if queries is None else count_sharing(sources, None, queries, rates).sum()
+        )
         summarise = lattice_stages if self.squared else bin_stages
         return summarise(sources, metric, rates, n_queries, sharing, workers)
 

@@ -15,7 +15,7 @@ from .._tables import Table, read_choice, read_grid
 from .balls import SummedTree, build_summed_tree
 from .metric import NO_FOLDS, Metric, some_queries, standard_metric
 from .model import LocalFit, Model, as_given, read_training
-from .neighbours import Index, build_index, limit_batch, visit_neighbours
+from .neighbours import Batches, Index, build_index, limit_batch, visit_neighbours
 from .output import Output, Sink, count_lanes
 from .sources import MOST_TABLE_CELLS, Sources, has_group
 from .tree import sample_rows, spatial_order
@@ -23,7 +23,7 @@ from .tree import sample_rows, spatial_order
 SHORT_LIST = 100  # a list of neighbours up to this length is always the cheaper
 # In entries of a list: the cost of a ball, and of each row across its surface.
 _BALL_COST, _SURFACE_COST = 40, 8
-_BALLS_AT_ONCE = 512
+_BALLS_AT_ONCE = 1024
 _CACHED_CELLS = 1 << 16
 
 
@@ -131,9 +131,8 @@ def _sweep_lists(
         return sink
 
     size = max(1, min(count_lanes(powers), MOST_TABLE_CELLS // (4 * most * powers.n_terms)))
-    visit_neighbours(
-        sources, index, queries, most, size, visit, lambda s: output.close(s, len(ks)), workers
-    )
+    batches = Batches(size, output.wants_order, visit, lambda sink: output.close(sink, len(ks)))
+    visit_neighbours(sources, index, queries, most, batches, workers)
 
 
 def _sweep_balls(

@@ -20,16 +20,15 @@ class SummedTree(NamedTuple):
     tree: Tree
     weights: Weights
     sources: Sources  # with the nodes as further sources
+    ids: Ints  # of the items of `list_balls` among them
 
     def sums(self, queries: Queries, k: int) -> Floats:
         """(queries, terms): the sum over each query's k nearest rows."""
         sums, done = self.sources.powers.empty_sums(len(queries.points)), 0
         while done < len(sums):
-            ids, shares, starts = list_balls(
-                self.tree, self.weights, queries, k, done, _ENTRIES_AT_ONCE
-            )
-            first, done = done, done + len(starts) - 1
-            self.sources.sum_lists(ids, shares, starts, sums[first:done])
+            items, lists = list_balls(self.tree, self.weights, queries, k, done, _ENTRIES_AT_ONCE)
+            first, done = done, done + len(lists.starts) - 1
+            self.sources.sum_lists(self.ids[items], lists, sums[first:done])
         return sums
 
 
@@ -56,4 +55,5 @@ def build_summed_tree(
     totals = np.append(0.0, entries[hidden].cumsum())
     weights = Weights(entries, sums[:, -1].copy(), ranges, hidden, fold_starts, totals)
     extended = np.concatenate([sources.sums, sums]) if len(sources.sums) else sums
-    return SummedTree(tree, weights, replace(sources, sums=extended))
+    ids = np.append(n_sources + np.arange(2 * n_leaves), tree.ids)
+    return SummedTree(tree, weights, replace(sources, sums=extended), ids)

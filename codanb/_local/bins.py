@@ -15,10 +15,9 @@ from .._kernels.groups import gather, number
 from .._kernels.nearest import Queries
 from .._runtime.parallel import row_ranges, run
 from .._runtime.typing import Floats, Ints
-from .direct import build_rows_tree
 from .metric import Metric
 from .sources import Sources
-from .stages import Stage, settled_ids
+from .stages import Stage, loose_rows, settled_ids
 
 _SMALLEST_BIN = 256
 _FEWEST_BINS = 8
@@ -106,7 +105,4 @@ def bin_stages(
     if len(ids) >= _FEWEST_BINS * _SMALLEST_BIN:
         cells = np.argsort(-rates, kind="stable")
         bins = _build_bins(sources, ids, float(metric.scales[0, 0]), rates[cells], workers)
-        loose = None
-        if len(others):
-            loose = build_rows_tree(sources, others, metric.scales, n_queries, workers)
-        yield Stage(cells, bins, loose)
+        yield Stage(cells, bins, loose_rows(sources, others, metric.scales, n_queries, workers))

@@ -9,8 +9,6 @@ import numpy as np
 from .._geometry.divergence import js_divergence, kl_divergence
 from .._geometry.frechet import Powers
 from .._geometry.simplex import closure
-from .._kernels.groups import gather
-from .._kernels.sums import add_lists
 from .._runtime.parallel import count_workers, row_ranges, rows_per_task, run
 from .._runtime.progress import progress_bar
 from .._runtime.typing import Floats, Ints
@@ -24,6 +22,7 @@ LOSSES = {"kl": kl_divergence, "js": js_divergence}
 # Indexing the other rows is repeated for each set of folds, and the rows within a set are compared
 # one by one. Sets of this many times the root of n rows balance the two.
 _SET_SIZE = 16
+_FEWEST_FOLDS = 4  # in a set; larger folds are better left out whole, one at a time
 _SMALL_CELLS = 1 << 14
 
 
@@ -44,10 +43,11 @@ class CrossValidation:
         if method.hides_folds_cheaply(self.x, self.folds, self.workers):
             yield range(len(sizes))
             return
-        first, ends = 0, np.append(0, sizes.cumsum())
+        first, ends, most = 0, np.append(0, sizes.cumsum()), _SET_SIZE * math.sqrt(len(self.folds))
         while first < len(sizes):
-            most = ends[first] + _SET_SIZE * math.sqrt(len(self.folds))
-            stop = max(first + 1, int(ends.searchsorted(most, "right")) - 1)
+            stop = int(ends.searchsorted(ends[first] + most, "right")) - 1
+            if stop < first + _FEWEST_FOLDS and stop < len(sizes):
+                stop = first + 1
             yield range(first, stop)
             first = stop
 
@@ -89,9 +89,9 @@ class CrossValidation:
         spans = row_ranges(y.n_rows, max(rows_per_task(y.n_columns), n_folds))
         sums = np.zeros((n_folds + 2, y.n_columns))
         for start, stop in spans:
-            order, starts = gather(self.folds[start:stop], n_folds)
             shares = closure(y.rows(start, stop), workers=self.workers)
-            add_lists(shares, order, np.ones(len(order)), starts, None, sums[1:-1])
+            for j, column in enumerate(shares.T):
+                sums[1:-1, j] += np.bincount(self.folds[start:stop], column, n_folds)
         # Before and after each fold, since a difference from the total could cancel.
         others = sums.cumsum(axis=0)[:-2] + sums[::-1].cumsum(axis=0)[::-1][2:]
         losses = (

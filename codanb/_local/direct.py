@@ -18,7 +18,7 @@ from .output import Output, Sink
 from .sources import Sources
 from .tree import build_tree, leaf_size, sample_rows, spatial_order
 
-LEFT_OUT = 1e-12  # all rows beyond reach add less than this share of the least positive term
+_LEFT_OUT = 1e-12  # all rows beyond reach add less than this share of the least positive term
 _UNDERFLOW = 746.0  # exp(-746) is 0
 _WEIGHTS_PER_ROW = 1152  # queries times bandwidths in one matrix product
 _FEWEST_QUERIES = 32  # with fewer, making the terms would cost more than using them
@@ -43,22 +43,36 @@ def depth_of_reach(sources: Sources) -> float:
     log_ratio = np.abs(powers.alphas).max() * powers.log_range + powers.closed * math.log(
         y.n_columns
     )
-    return math.log(y.n_rows / LEFT_OUT) + float(log_ratio)
+    return math.log(y.n_rows / _LEFT_OUT) + float(log_ratio)
 
 
-def count_sharing(sources: Sources, queries: Queries, rates: Floats) -> Floats:
-    """For each rate, an estimate of how many queries reach a typical row."""
-    n_queries = len(queries.points)
-    if n_queries <= _FEWEST_QUERIES or sources.x.n_rows <= _PROBE_ROWS:
+def count_sharing(sources: Sources, ids: Ints | None, queries: Queries, rates: Floats) -> Floats:
+    """For each rate, about how many queries reach a typical one of these sources, or of all."""
+    n_queries, n_rows = len(queries.points), sources.x.n_rows if ids is None else len(ids)
+    if n_queries <= _FEWEST_QUERIES or n_rows <= _PROBE_ROWS:
         return np.full(len(rates), float(n_queries))
-    points = sources.x.take(sample_rows(sources.x.n_rows, _PROBE_ROWS)).T.copy()
+    rows = sample_rows(n_rows, _PROBE_ROWS)
+    points = sources.x.take(rows if ids is None else ids[rows]).T.copy()
     probes = some_queries(queries, sample_rows(n_queries, _PROBE_QUERIES))
     distances = excess_distances(points, NO_FOLDS, probes, np.zeros(len(probes.points)))
     with np.errstate(over="ignore"):
         reaches = depth_of_reach(sources) / rates
-    return (
-        n_queries * np.array([np.count_nonzero(distances <= r) for r in reaches]) / distances.size
-    )
+    counts = np.array([np.count_nonzero(distances <= reach) for reach in reaches])
+    return n_queries * counts / distances.size
+
+
+def largest_batch(sources: Sources, rates: Floats) -> int:
+    most = min(_WEIGHTS_PER_ROW, _MOST_SUMS // sources.powers.n_terms) // len(rates)
+    return limit_batch(max(_FEWEST_QUERIES, most), sources.x)
+
+
+def best_batch(sources: Sources, tree: Tree, queries: Queries, rates: Floats) -> int:
+    """More queries share the cost of a row's terms, but reach more rows that few of them need."""
+    sharing = count_sharing(sources, tree.ids, queries, rates[-1:])[0]
+    most = largest_batch(sources, rates)
+    if 2 * sharing > len(queries.points):  # no batch can leave out many rows
+        return most
+    return min(most, max(_FEWEST_QUERIES, int(math.sqrt(_FEWEST_QUERIES * sharing))))
 
 
 def build_rows_tree(
@@ -103,21 +117,15 @@ def run_in_batches(
     task: Callable[[Ints, Queries], Result],
     sources: Sources,
     queries: Queries,
-    places: Ints | None,
-    rates: Floats,
+    order: Ints,
+    shape: tuple[int, int],
     workers: int | None,
     collect: Callable[[Result], object],
 ) -> None:
-    """`task(places, queries)` for batches of queries that are near enough to share their rows."""
-    chosen = queries if places is None else some_queries(queries, places)
-    most = min(_WEIGHTS_PER_ROW, _MOST_SUMS // sources.powers.n_terms) // len(rates)
-    wanted = min(most, int(count_sharing(sources, chosen, rates[-1:])[0]))
-    size = limit_batch(max(_FEWEST_QUERIES, wanted), sources.x)
-    order = spatial_order(chosen, size, workers)
-    order = order if places is None else places[order]
-    batches = [order[start:stop] for start, stop in even_ranges(len(order), size)]
+    """`task(places, queries)` along the `order`, for batches of `shape`: (rates, queries)."""
+    batches = [order[start:stop] for start, stop in even_ranges(len(order), shape[1])]
     # Threads share out the queries, unless those are few and the rows make more tasks.
-    n_ranges = sources.x.n_rows / rows_per_range(len(batches[0]) * len(rates), sources.powers)
+    n_ranges = sources.x.n_rows / rows_per_range(shape[0] * len(batches[0]), sources.powers)
     by_rows = len(batches) < min(2 * count_workers(workers), n_ranges)
     run(lambda b: task(b, some_queries(queries, b)), batches, 1 if by_rows else workers, collect)
 
@@ -161,6 +169,11 @@ def sweep_directly(
         sink.emit(sums, cells)
         return sink
 
-    run_in_batches(
-        task, sources, queries, places, rates, workers, lambda s: output.close(s, len(cells))
-    )
+    def collect(sink: Sink) -> None:
+        output.close(sink, len(cells))
+
+    chosen = queries if places is None else some_queries(queries, places)
+    size = best_batch(sources, tree, chosen, rates)
+    order = spatial_order(chosen, size, workers)
+    order = order if places is None else places[order]
+    run_in_batches(task, sources, queries, order, (len(rates), size), workers, collect)

@@ -11,21 +11,23 @@ A wider bandwidth starts from the points of the lattice before it, and takes in 
 
 import math
 from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import product
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.groups import gather, number
+from .._kernels.lattice import SIDE, TILE, add_window, read_window, window_weights
 from .._kernels.nearest import Queries
-from .._kernels.weights import add_tiles, window_weights
 from .._runtime.parallel import even_ranges, map_ranges, rows_per_task, run
 from .._runtime.typing import Floats, Ints
 from .._tables import Table
-from .direct import build_rows_tree, term_bounds
+from .direct import term_bounds
 from .metric import Metric
 from .sources import Sources
-from .stages import Stage, by_term, settled_ids
+from .stages import LooseRows, Stage, loose_rows, settled_ids
 from .tree import sample_rows
 
 _STEP = 0.42  # of the lattice, in bandwidths
@@ -35,11 +37,11 @@ _SPAN = 1.45  # a lattice serves bandwidths up to this multiple of its own, whic
 _REACH = 8.6  # of a window, in standard deviations; the weight there is below 1e-16
 _EDGE_ERROR = 2e-15  # from cutting the windows off, for each unit in a query's window
 _FAR_ERROR = 1e-30  # the weight of a row that puts next to nothing into a query's window
-_SIDES = {1: 16, 2: 4}  # of a tile, in points
+_SIDES = {1: TILE, 2: SIDE}  # of a tile, in points
 _DENSE = 128  # the fewest rows in a cell that go onto the lattice
 _ROWS_PER_POINT = 3  # the fewest, on average, for which a lattice pays
 _MOST_CELLS = 1 << 24
-_WEIGHTS_PER_PRODUCT = 1 << 18
+_WEIGHTS_PER_PRODUCT = 1 << 20
 _PRODUCTS_PER_TASK = 16
 _KEY_BASE = 1 << 32
 _FARTHEST_CELL = 1 << 29  # from the origin
@@ -92,7 +94,7 @@ class Grid(NamedTuple):
         size = self.side + 2 * (self.halo + margin * self.side)
         offsets = (points - corner) / self.steps + (margin * self.side - 0.5)
         weights = np.empty((len(points), size ** len(self.steps)))
-        window_weights(offsets, variances, size, self.side, weights)
+        window_weights(offsets, variances, size, weights)
         return weights
 
     def points(self, keys: Ints) -> Floats:
@@ -110,7 +112,7 @@ def _by_cell(keys: Ints) -> tuple[Ints, Ints, Ints]:
 class Lattice(NamedTuple):
     grid: Grid
     keys: Ints  # of the tiles, rising
-    values: Floats  # (tiles + 1, points, terms); the last tile stands for all others, and is 0
+    values: Floats  # (tiles + 1, terms, points); the last tile stands for all others, and is 0
     core: Ints  # the cells that hold rows
 
     def slots(self, keys: Ints) -> Ints:
@@ -131,16 +133,18 @@ class Lattice(NamedTuple):
         sums, masses = powers.empty_sums(len(rates), n_queries), powers.empty_sums(n_queries)
         cells, order, starts = _by_cell(grid.cells(queries.points))
         slots, corners = self.slots(cells[:, None] + grid.window(margin)), grid.corners(cells)
+        window = np.empty((powers.n_terms, slots.shape[1] * TILE))
         for i in np.flatnonzero((slots < len(self.keys)).any(axis=1)):
             at = order[starts[i] : starts[i + 1]]
-            values = self.values.take(slots[i], axis=0).reshape(-1, powers.n_terms)
+            read_window(self.values, slots[i], window)
             # The last point has no decay, and so sums the whole window.
             points = np.vstack([*[queries.points[at]] * len(rates), corners[i]])
             own = np.vstack([*variances[:, at], np.full(p, np.inf)])
-            found = grid.weights(corners[i], points, own, margin) @ values
+            found = grid.weights(corners[i], points, own, margin) @ window.T
             sums[:, at], masses[at] = found[:-1].reshape(len(rates), len(at), -1), found[-1]
         sums *= np.sqrt((1 + _VARIANCE / variances).prod(axis=2, keepdims=True))
-        far = _FAR_ERROR * sources.y.n_rows * by_term(term_bounds(powers)[1], powers)
+        largest = np.append(term_bounds(powers)[1].repeat(sources.y.n_columns), 1.0)
+        far = _FAR_ERROR * sources.y.n_rows * largest
         return sums, np.where(served[:, None], _EDGE_ERROR * masses + far, np.inf)
 
     def spread(
@@ -153,20 +157,20 @@ class Lattice(NamedTuple):
         """Add points, grouped as by `_by_cell`. `read` gives their places and their terms."""
         grid, (keys, order, starts) = self.grid, cells
         slots, corners = self.slots(keys[:, None] + grid.window()), grid.corners(keys)
-        n_points, n_terms = slots.shape[1] * self.values.shape[1], self.values.shape[2]
-        size = max(_DENSE, _WEIGHTS_PER_PRODUCT // max(n_points, 2 * n_terms))
+        n_points, n_terms = slots.shape[1] * TILE, self.values.shape[1]
+        size = max(_DENSE, _WEIGHTS_PER_PRODUCT // max(n_points, 8 * n_terms))
         density = 1 / np.sqrt(2 * np.pi * variances).prod()
 
         def task(job: tuple[int, Ints]) -> tuple[int, Floats]:
-            total: Floats | float = 0.0
-            for start, stop in even_ranges(len(job[1]), size):
-                points, terms = read(job[1][start:stop])
-                each = np.tile(variances, (len(points), 1))
-                total += grid.weights(corners[job[0]], points, each).T @ (terms * density)
-            return job[0], np.reshape(total, (-1, *self.values.shape[1:]))
+            def multiply(span: tuple[int, int]) -> Floats:
+                points, terms = read(job[1][slice(*span)])
+                # BLAS is faster with the long axis last.
+                return terms.T @ grid.weights(corners[job[0]], points, variances[None])
+
+            return job[0], reduce(iadd, map(multiply, even_ranges(len(job[1]), size)))
 
         def add(done: tuple[int, Floats]) -> None:
-            add_tiles(done[1], slots[done[0]], self.values)
+            add_window(done[1], density, slots[done[0]], self.values)
 
         jobs = [
             (i, order[starts[i] + start : starts[i] + stop])
@@ -222,7 +226,7 @@ def _next_lattice(
         dense = (counts >= least) | np.isin(cells, carried)
         core = np.union1d(carried, cells[dense])
         tiles = np.unique(core[:, None] + grid.window())
-        n_points = len(tiles) * grid.side**p
+        n_points = len(tiles) * TILE
         pays = n_carried + counts[dense].sum() >= _ROWS_PER_POINT * n_points
         if not (counts >= least).any() or (pays and n_points * n_terms <= _MOST_CELLS):
             break
@@ -230,7 +234,7 @@ def _next_lattice(
     if not len(core):
         return None, loose
 
-    lattice = Lattice(grid, tiles, np.zeros((len(tiles) + 1, grid.side**p, n_terms)), core)
+    lattice = Lattice(grid, tiles, np.zeros((len(tiles) + 1, n_terms, TILE)), core)
     labels = np.where(dense, dense.cumsum() - 1, -1)[codes]
     del codes
 
@@ -240,10 +244,14 @@ def _next_lattice(
     grouped = cells[dense], *gather(labels, int(dense.sum()))
     lattice.spread(grouped, read_rows, np.full(p, _VARIANCE), workers)
     if previous is not None:
-        points, values = previous.grid.points(previous.keys), previous.values.reshape(-1, n_terms)
+        points, values = previous.grid.points(previous.keys), previous.values
+
+        def read_points(at: Ints) -> tuple[Floats, Floats]:
+            return points[at], values[at // TILE, :, at % TILE]
+
         variances = _VARIANCE * (1 - (previous.grid.steps / grid.steps) ** 2)
         grouped = _by_cell(grid.cells(points))
-        lattice.spread(grouped, lambda at: (points[at], values[at]), variances, workers)
+        lattice.spread(grouped, read_points, variances, workers)
     return lattice, loose[labels < 0]
 
 
@@ -257,19 +265,24 @@ def lattice_stages(
 ) -> Iterator[Stage]:
     """A stage for each span of bandwidths at which some rows are dense, if lattices pay."""
     p = sources.x.n_columns
-    window = Grid(np.ones(p), np.zeros(p)).window().size * _SIDES[p] ** p
+    window = Grid(np.ones(p), np.zeros(p)).window().size * TILE
     if sharing < window or sources.x.n_rows < _ROWS_PER_POINT * max(window, _DENSE):
         return
     loose, hidden = settled_ids(sources)
-    cells, lattice = np.argsort(-rates, kind="stable"), None
-    while len(cells):
-        n_served = np.count_nonzero(rates[cells] >= rates[cells[0]] / _SPAN**2)
-        served, cells = cells[:n_served], cells[n_served:]
-        if (grid := _choose_grid(sources, metric, rates[served[0]])) is None:
+    cells, n_done, lattice = np.argsort(-rates, kind="stable"), 0, None
+
+    def index(ids: Ints) -> LooseRows | None:
+        return loose_rows(sources, ids, metric.scales, n_queries, workers)
+
+    while n_done < len(cells):
+        first, rate = n_done, rates[cells[n_done]]
+        n_done = np.count_nonzero(rates >= rate / _SPAN**2)
+        if (grid := _choose_grid(sources, metric, rate)) is None:
             continue
+        is_first = lattice is None
         lattice, loose = _next_lattice(sources, loose, lattice, grid, workers)
-        if lattice is not None:
-            others, tree = np.concatenate([loose, hidden]), None
-            if len(others):
-                tree = build_rows_tree(sources, others, metric.scales, n_queries, workers)
-            yield Stage(served, lattice, tree)
+        if lattice is None:
+            continue
+        if is_first and first:  # the narrower bandwidths, at which no rows were dense
+            yield Stage(cells[:first], None, index(np.arange(sources.x.n_rows)))
+        yield Stage(cells[first:n_done], lattice, index(np.concatenate([loose, hidden])))

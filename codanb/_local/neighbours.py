@@ -17,7 +17,7 @@ from .._kernels.kdtree import Tree
 from .._kernels.nearest import FARTHEST, Lists, Queries, new_lists, settle
 from .._kernels.ordering import sort_rows
 from .._runtime.blas import serial_blas
-from .._runtime.parallel import Result, count_workers, even_ranges, row_ranges, run
+from .._runtime.parallel import count_workers, even_ranges, row_ranges, run
 from .._runtime.typing import Floats, Ints
 from .._tables import Table, conform
 from .metric import some_queries
@@ -38,13 +38,16 @@ _ROWS_PER_FEW_QUERIES = 256
 
 Span = tuple[int, int]
 Index = Tree | Literal["screen"]
-_Visit = tuple[list[Any], Ints]  # a visit's result, if there was one, and the unsettled queries
+# Gives lists of a length for some queries, and the horizons that `settle` asks for.
+_Search = Callable[[Queries, int], tuple[Lists, Floats]]
+_Visits = tuple[list[Any], list[Ints]]  # their results, and the places of the unsettled queries
 
 
-class _Search(NamedTuple):
-    # Gives lists of a length for some queries, and the horizons that `settle` asks for.
-    find: Callable[[Queries, int], tuple[Lists, Floats]]
-    batch_size: int
+class Batches(NamedTuple):
+    size: int
+    in_order: bool  # otherwise nearby queries are taken together
+    visit: Callable[[Ints, Lists], Any]  # runs in threads, on the queries at these places
+    collect: Callable[[Any], object]  # gets the results in an order that the input decides
 
 
 def tree_would_prune(sources: Sources, queries: Queries, k: int) -> bool:
@@ -172,22 +175,22 @@ def _choose_search(
     scales: Floats,
     shape: tuple[int, int],
     dtype: type,
-    batch_size: int,
     workers: int | None,
-) -> _Search:
+) -> tuple[_Search, int | None]:
+    """For lists of that shape. Also how many queries the search wants at once, if it cares."""
     x, (n_queries, length) = sources.x, shape
     if isinstance(index, Tree):
-        return _Search(partial(search_tree, index), batch_size)
+        return partial(search_tree, index), None
     if index == "screen":
         if n_queries > _SCREENED_QUERIES:  # threads share out the queries, and not the rows
             sources, workers = replace(sources, x=replace(x, source=conform(x.source[:]))), 1
-        return _Search(partial(_screen, sources, dtype, workers), _SCREENED_QUERIES)
+        return partial(_screen, sources, dtype, workers), _SCREENED_QUERIES
     few = x.n_rows > max(_SHARD_ROWS, _ROWS_PER_FEW_QUERIES * n_queries)
     if few and n_queries * length <= _MOST_ENTRIES:
-        return _Search(partial(_search_shards, sources, workers), n_queries)
+        return partial(_search_shards, sources, workers), n_queries
     size = leaf_size(x.n_rows, x.n_columns, n_queries)
     tree = build_tree(x, scales, size, workers, sources.folds)
-    return _Search(partial(search_tree, tree), batch_size)
+    return partial(search_tree, tree), None
 
 
 def visit_neighbours(
@@ -195,58 +198,57 @@ def visit_neighbours(
     index: Index | None,
     queries: Queries,
     k: int,
-    batch_size: int,
-    visit: Callable[[Ints, Lists], Result],
-    collect: Callable[[Result], object],
+    batches: Batches,
     workers: int | None,
 ) -> None:
-    """Call `visit(places, lists)` for batches of the queries, with the nearest source first.
-
-    Visits run in threads, and `collect` gets their results in an order that the input decides.
-    """
+    """Hand each query's sources to `batches`, the nearest first."""
     if index is None and not tree_would_prune(sources, queries, k):
         index = "screen"
     screened = isinstance(index, str)
     # The screen's rough order needs more spare places, and its first try is in single precision.
     length = k + (k // 2 + _SPARE if screened else 1)
     dtype: type = np.float32
-    n_queries = len(queries.points)
-    pending = np.arange(n_queries) if screened else spatial_order(queries, batch_size, workers)
+    if screened or batches.in_order:
+        pending = np.arange(len(queries.points))
+    else:
+        pending = spatial_order(queries, batches.size, workers)
     unsettled: list[Ints] = []
 
-    def settle_and_visit(places: Ints, lists: Lists, horizons: Floats) -> _Visit:
+    def visit(places: Ints, lists: Lists, horizons: Floats) -> _Visits:
         settled = np.empty(len(places), np.bool_)
         n_settled = settle(lists, horizons, sources.counts, k, settled)
         if n_settled == len(places):
-            return [visit(places, lists)], places[:0]
+            return [batches.visit(places, lists)], []
         lists = Lists(lists.distances[settled], lists.ids[settled])
-        return [visit(places[settled], lists)] if n_settled else [], places[~settled]
+        return [batches.visit(places[settled], lists)] if n_settled else [], [places[~settled]]
 
-    def search_batch(span: Span) -> list[_Visit]:
-        places = pending[slice(*span)]
-        (distances, ids), horizons = search.find(some_queries(queries, places), length)
-        parts = [slice(*part) for part in even_ranges(len(places), batch_size)]
-        visits: list[_Visit] = []
+    def search_and_visit(span: Span) -> list[_Visits]:
+        places = pending[span[0] : span[1]]
+        lists, horizons = find(some_queries(queries, places), length)
+        if len(places) <= batches.size:
+            return [visit(places, lists, horizons)]
+        visits: list[_Visits] = []
         run(
-            lambda p: settle_and_visit(places[p], Lists(distances[p], ids[p]), horizons[p]),
-            parts,
+            lambda p: visit(places[p], Lists(lists.distances[p], lists.ids[p]), horizons[p]),
+            [slice(*part) for part in even_ranges(len(places), batches.size)],
             workers,
             visits.append,
         )
         return visits
 
-    def collect_batch(visits: list[_Visit]) -> None:
+    def collect(visits: list[_Visits]) -> None:
         for results, left in visits:
-            unsettled.append(left)
+            unsettled.extend(left)
             for result in results:
-                collect(result)
+                batches.collect(result)
 
-    while len(pending):
+    while True:
         length = min(length, sources.x.n_rows + 1)
-        search = _choose_search(
-            sources, index, queries.scales, (len(pending), length), dtype, batch_size, workers
-        )
-        size = max(1, min(search.batch_size, _MOST_ENTRIES // length))
-        run(search_batch, even_ranges(len(pending), size), workers, collect_batch)
+        shape = len(pending), length
+        find, size = _choose_search(sources, index, queries.scales, shape, dtype, workers)
+        size = max(1, min(size or batches.size, _MOST_ENTRIES // length))
+        run(search_and_visit, even_ranges(len(pending), size), workers, collect)
+        if not unsettled:
+            return
         pending, length, dtype = np.concatenate(unsettled), 4 * length + _SPARE, np.float64
         unsettled.clear()

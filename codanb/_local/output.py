@@ -13,6 +13,7 @@ from .._tables import Table, conform
 
 _NO_ROWS = conform(np.empty((0, 0)))
 _CELLS_PER_TILE = 1 << 13
+_MOST_SCATTERED_MEANS = 200  # for each query
 _FEWEST_LANES, _MOST_LANES = 32, 1024
 
 
@@ -30,6 +31,10 @@ class Sink(NamedTuple):
 
 
 class Output(Protocol):
+    @property
+    def wants_order(self) -> bool:
+        """Whether taking the queries out of their order would cost more than it could gain."""
+
     def open(self, places: Ints) -> Sink:
         """For the queries at these positions."""
 
@@ -45,6 +50,10 @@ class Predictions:
     means: Floats  # (alphas, cells, queries, parts)
     powers: Powers
     advance: Callable[[int], None]
+
+    @property
+    def wants_order(self) -> bool:
+        return len(self.means) * self.means.shape[1] > _MOST_SCATTERED_MEANS
 
     def open(self, places: Ints) -> Sink:
         def emit(sums: Floats, cells: Ints) -> None:
@@ -68,6 +77,7 @@ class Scores:
     y: Table
     rows: Ints  # of each query in y
     symmetric: bool
+    wants_order: bool = False
 
     def open(self, places: Ints) -> Sink:
         powers, scores = self.powers, np.zeros(self.totals.shape)

@@ -7,14 +7,14 @@ import numpy as np
 
 from .._geometry.frechet import Powers
 from .._kernels import groups
-from .._kernels.sums import add_lists
+from .._kernels.sums import WeightedLists, add_lists
 from .._runtime.parallel import map_ranges, row_ranges, rows_per_task, run
 from .._runtime.typing import Floats, Ints
 from .._tables import Table, conform
 from .metric import NO_FOLDS
 
 _SMALLEST_GROUP = 16
-_CACHED_CELLS = 1 << 17
+_CACHED_CELLS = 1 << 16
 MOST_TABLE_CELLS = 1 << 23
 
 
@@ -50,6 +50,13 @@ class Sources:
         table[summed] = self.sums[ids[summed] - n_single]
         return table
 
+    def sum_lists(self, ids: Ints, lists: WeightedLists, out: Floats) -> None:
+        """Add up lists whose rows are positions in `ids`. Each source's terms are made once."""
+        cursors, step = lists.starts[:-1].copy(), max(1, _CACHED_CELLS // self.powers.n_terms)
+        for first in range(0, len(ids), step):
+            table = self.terms(ids[first : first + step])
+            add_lists(table, first, lists, cursors, self.powers.in_logs, out)
+
     def sum_runs(self, ids: Ints, starts: Ints, workers: int | None) -> Floats:
         """The summed terms of each run of `ids`, from one of `starts` to the next."""
         total = self.powers.empty_sums(len(starts) - 1)
@@ -58,23 +65,13 @@ class Sources:
             first, stop = starts.searchsorted(span[0], "right") - 1, starts.searchsorted(span[1])
             size, sums = span[1] - span[0], self.powers.empty_sums(int(stop - first))
             own_starts = (starts[first : stop + 1] - span[0]).clip(0, size)
-            table = self.terms(ids[slice(*span)])
-            add_lists(table, np.arange(size), np.ones(size), own_starts, self.powers.in_logs, sums)
+            runs = WeightedLists(np.arange(size), np.ones(size), own_starts)
+            self.sum_lists(ids[slice(*span)], runs, sums)
             return total[first:stop], sums
 
-        spans = row_ranges(len(ids), max(1, 2 * _CACHED_CELLS // self.powers.n_terms))
+        spans = row_ranges(len(ids), max(1, 8 * _CACHED_CELLS // self.powers.n_terms))
         run(task, spans, workers, lambda done: self.powers.add(*done))
         return total
-
-    def sum_lists(self, ids: Ints, weights: Floats, starts: Ints, out: Floats) -> None:
-        """Add weighted lists to `out`. An id that several share is raised to its powers once."""
-        rows, distinct = groups.number(ids)
-        if len(distinct) * self.powers.n_terms <= MOST_TABLE_CELLS or len(ids) == 1:
-            add_lists(self.terms(distinct), rows, weights, starts, self.powers.in_logs, out)
-            return
-        half = len(ids) // 2
-        self.sum_lists(ids[:half], weights[:half], starts.clip(max=half), out)
-        self.sum_lists(ids[half:], weights[half:], starts.clip(min=half) - half, out)
 
     def merge_equal_rows(self, n_queries: float, workers: int | None) -> "Sources":
         """Make one source of each group that the queries would otherwise read over and over."""

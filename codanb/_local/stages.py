@@ -1,5 +1,6 @@
 """Kernel sums from a summary of the dense rows, checked against a bound on its error."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,12 +10,16 @@ from .._kernels.frechet import EXCESS
 from .._kernels.kdtree import Tree
 from .._kernels.nearest import Queries
 from .._kernels.weights import find_unsure
+from .._runtime.parallel import even_ranges
 from .._runtime.typing import Floats, Ints
-from .direct import LEFT_OUT, depth_of_reach, run_in_batches, sum_within, term_bounds
+from .direct import best_batch, build_rows_tree, largest_batch, run_in_batches, sum_within
+from .metric import some_queries
 from .output import Output, Sink
 from .sources import Sources
+from .tree import spatial_order
 
 _TOLERANCE = 2e-10  # of a share
+_LEFT_OUT = 1e-11  # the weight of all loose rows beyond reach, where a row at the query has 1
 
 
 class Summary(Protocol):
@@ -22,10 +27,28 @@ class Summary(Protocol):
         """(rates, queries, terms), and a (queries, terms) bound on their errors."""
 
 
+class LooseRows(NamedTuple):
+    """The sources that are summed one by one, out to the weight `exp(-depth)`."""
+
+    tree: Tree
+    depth: float
+    beyond: Floats  # a bound on the sum of all further ones
+
+
 class Stage(NamedTuple):
     cells: Ints  # of the grid, by rising bandwidth
-    summary: Summary
-    loose: Tree | None  # the sources that the summary does not stand for
+    summary: Summary | None
+    loose: LooseRows | None
+
+
+def loose_rows(
+    sources: Sources, ids: Ints, scales: Floats, n_queries: float, workers: int | None
+) -> LooseRows | None:
+    if not len(ids):
+        return None
+    total = sources.sum_runs(ids, np.array([0, len(ids)]), workers)[0]
+    tree, weight = build_rows_tree(sources, ids, scales, n_queries, workers), _LEFT_OUT / total[-1]
+    return LooseRows(tree, -math.log(weight), weight * total)
 
 
 def settled_ids(sources: Sources) -> tuple[Ints, Ints]:
@@ -33,11 +56,6 @@ def settled_ids(sources: Sources) -> tuple[Ints, Ints]:
     if not len(sources.folds):
         return np.arange(sources.x.n_rows), sources.folds
     return np.flatnonzero(sources.folds < 0), np.flatnonzero(sources.folds >= 0)
-
-
-def by_term(values: Floats, powers: Powers) -> Floats:
-    """From a value for each alpha to one for each term, with 1 for the weight."""
-    return np.append(values.repeat((powers.n_terms - 1) // len(values)), 1.0)
 
 
 def _tolerances(powers: Powers) -> tuple[Floats, Floats]:
@@ -62,16 +80,22 @@ def sweep_stage(
 ) -> Ints:
     """Returns the places of the queries that it could not serve."""
     cells, rates, powers = stage.cells, all_rates[stage.cells], sources.powers
-    depth, tolerances = depth_of_reach(sources), _tolerances(powers)
-    beyond_reach = LEFT_OUT * by_term(term_bounds(powers)[0], powers)
+    loose, tolerances, size = stage.loose, _tolerances(powers), largest_batch(sources, rates)
+    loose_size = size if loose is None else best_batch(sources, loose.tree, queries, rates)
     left: list[Ints] = []
 
     def task(places: Ints, batch: Queries) -> tuple[Sink | None, Ints]:
-        sums, errors = stage.summary.sums(sources, batch, rates)
-        if stage.loose is not None:
-            shifts = np.zeros(len(places))
-            sums += sum_within(sources, stage.loose, batch, rates, shifts, depth, workers)
-            errors += beyond_reach
+        if stage.summary is None:
+            sums = powers.empty_sums(len(rates), len(places))
+            errors = powers.empty_sums(len(places))
+        else:
+            sums, errors = stage.summary.sums(sources, batch, rates)
+        if loose is not None:
+            errors += loose.beyond
+            for start, stop in even_ranges(len(places), loose_size):
+                few, shifts = some_queries(batch, np.arange(start, stop)), np.zeros(stop - start)
+                found = sum_within(sources, loose.tree, few, rates, shifts, loose.depth, workers)
+                sums[:, start:stop] += found
         unsure = np.zeros(len(places), np.bool_)
         find_unsure(sums, errors, *tolerances, output.exacting(places), unsure)
         if unsure.all():
@@ -85,5 +109,6 @@ def sweep_stage(
         if done[0] is not None:
             output.close(done[0], len(cells))
 
-    run_in_batches(task, sources, queries, None, rates, workers, collect)
+    order = spatial_order(queries, loose_size, workers)
+    run_in_batches(task, sources, queries, order, (len(rates), size), workers, collect)
     return np.concatenate(left)

@@ -26,8 +26,7 @@ from .cross_validation import LOSSES, CrossValidation
 from .metric import column_deviations, largest_predictor
 from .model import Method, read_training
 
-_STEPS_PER_DECADE = 5
-_PATIENCE = 2.6  # the default k goes on to this multiple of the best: two steps
+_BANDWIDTHS_PER_DECADE = 5
 _AS_GOOD = 1 + 1e-9  # scores that differ by rounding, as on the plateau of a group of tied rows
 _NARROWEST, _WIDEST = 0.01, 2.0  # default bandwidths, over the spread of x
 _MOST_BANDWIDTHS = 40
@@ -134,7 +133,7 @@ def _default_bandwidths(x: Table, standardize: bool, workers: int | None) -> Flo
     units = np.where(deviations > 0, deviations, 1.0) if standardize else 1.0
     low = _NARROWEST * (math.hypot(*bulk / units) or 1)
     high = _WIDEST * (math.hypot(*deviations / units) or 1)
-    count = math.ceil(_STEPS_PER_DECADE * (math.log10(high) - math.log10(low)))
+    count = math.ceil(_BANDWIDTHS_PER_DECADE * (math.log10(high) - math.log10(low)))
     return np.geomspace(low, high, min(count, _MOST_BANDWIDTHS))
 
 
@@ -177,15 +176,14 @@ def _try(validation: CrossValidation, method: Method, standardize: bool) -> _Tri
 
 def _try_default_ks(validation: CrossValidation, metric: str, standardize: bool) -> _Trial:
     most = _training_size(validation)
-    steps = np.arange(1, _STEPS_PER_DECADE * math.log10(most) + 1)
-    tail = np.unique((SHORT_LIST * 10 ** (steps / _STEPS_PER_DECADE)).round().clip(max=most))
     ks, scores = np.empty(0, np.int64), np.empty((len(validation.powers.alphas), 0))
     due = np.arange(1, min(SHORT_LIST, most) + 1)
     while len(due):
         trial = _try(validation, NearestRows.read(due, metric), standardize)
         ks, scores = np.append(ks, trial.grid), np.hstack([scores, trial.scores])
         best = ks[scores.min(axis=0) <= _AS_GOOD * scores.min()][-1]
-        due = tail[(tail > ks[-1]) & (tail <= _PATIENCE * best)]
+        improving = 2 * best > ks[-1] and ks[-1] < most
+        due = np.array([min(2 * ks[-1], most)] if improving else [])
     return _Trial(standardize, ks, scores)
 
 
@@ -256,7 +254,7 @@ def tune_alpha_knn(
     alpha : sequence, optional
         By default -1 to 1 in steps of 0.1, or 0.1 to 1 if `y` has zeros.
     k : sequence, optional
-        By default 1 to 100, then in geometric steps for as long as the score improves, up to the
+        By default 1 to 100, then doubling for as long as the score improves, up to the
         size of the smallest training set.
     folds : int or (n,) labels
         A number of random folds of equal size, or each row's label, which keeps groups together.

@@ -158,7 +158,7 @@ def test_the_default_k_grows_with_the_rows(n, alpha, most, rng):
     best = cb.tune_alpha_knn(x, rng.gamma(5 * mean), alpha=alpha)
     assert cb.kl_divergence(truth, best.predict(new)).mean() < most
     assert best.score < best.constant_score and "k" not in best.on_edge
-    assert_array_equal(best.k_grid[:102], [*range(1, 101), 158, 251])
+    assert_array_equal(best.k_grid[:102], [*range(1, 101), 200, 400])
 
 
 def test_the_default_k_stops_when_the_score_stops_improving(rng):
