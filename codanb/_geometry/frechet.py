@@ -34,7 +34,7 @@ _MOST_STEPS = 12  # each adds a rounding
 # Where zeros reach every part's sum, rounding errs by 1e-16 / alpha. Here that equals the distance
 # to the limit at 0, so this alpha stands in for smaller ones.
 _LEAST_ALPHA_AMONG_ZEROS = 1e-8
-_CELLS_PER_BLOCK = 1 << 18
+_CELLS_PER_BLOCK = 1 << 17
 _PRODUCTS_PER_TASK = 1 << 30
 _COST_OF_EXP = 64  # in multiplications of a matrix product
 
@@ -138,8 +138,8 @@ def _mark_steps(alphas: list[float], forms: list[int]) -> float:
 
 def _rows_per_block(n_weights: int, n_terms: int) -> int:
     """Few enough for the cache, but enough that a product outweighs adding it to the others."""
-    fewest = min(768, 8 * _CELLS_PER_BLOCK // n_terms) if min(n_weights, n_terms) > 256 else 0
-    return max(64, fewest, min(2048, _CELLS_PER_BLOCK // max(n_weights, n_terms)))
+    fewest = min(768, 16 * _CELLS_PER_BLOCK // n_terms) if min(n_weights, n_terms) > 256 else 0
+    return max(192, fewest, min(2048, _CELLS_PER_BLOCK // max(n_weights, n_terms)))
 
 
 def rows_per_range(n_weights: int, powers: Powers) -> int:

@@ -137,7 +137,7 @@ def _descend(
             n_kept += np.uint64(((far >= low) | at_leaves) & (near <= high) & (size > 0))
         if at_leaves:
             return n_inside, int(np.int64(n_kept)), wanted, low, high
-        n_nodes = 2 * np.int64(n_kept)
+        n_nodes = 2 * int(np.int64(n_kept))
         for i in range(n_nodes):
             nodes[i] = 2 * kept[i >> 1] + (i & 1)
 
@@ -156,7 +156,7 @@ def _find_radius(
             distances[n_left], counts[n_left] = distance, count
             wanted -= count * (distance < low)
             n_left += np.uint64((low <= distance) & (distance <= high))
-        n = np.int64(n_left)
+        n = int(np.int64(n_left))
     tied = 0.0
     for i in range(n):
         tied += counts[i]

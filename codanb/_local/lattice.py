@@ -38,8 +38,8 @@ _REACH = 8.6  # of a window, in standard deviations; the weight there is below 1
 _EDGE_ERROR = 2e-15  # from cutting the windows off, for each unit in a query's window
 _FAR_ERROR = 1e-30  # the weight of a row that puts next to nothing into a query's window
 _SIDES = {1: TILE, 2: SIDE}  # of a tile, in points
-_DENSE = 128  # the fewest rows in a cell that go onto the lattice
-_ROWS_PER_POINT = 3  # the fewest, on average, for which a lattice pays
+_DENSE = 64  # the fewest rows in a cell that go onto the lattice
+_ROWS_PER_POINT = 2  # the fewest, on average, for which a lattice pays
 _MOST_CELLS = 1 << 24
 _WEIGHTS_PER_PRODUCT = 1 << 20
 _PRODUCTS_PER_TASK = 16
@@ -122,7 +122,7 @@ class Lattice(NamedTuple):
     def sums(self, sources: Sources, queries: Queries, rates: Floats) -> tuple[Floats, Floats]:
         grid, powers, (n_queries, p) = self.grid, sources.powers, queries.points.shape
         scales = queries.scales[queries.folds] if len(queries.scales) > 1 else queries.scales
-        widths = np.sqrt(0.5 / rates)[:, None, None] / scales / grid.steps  # (rates, queries, p)
+        widths = (math.sqrt(0.5) / np.sqrt(rates))[:, None, None] / scales / grid.steps  # (rates, queries, p)
         widths = np.broadcast_to(widths, (len(rates), n_queries, p))
         # A fold's own scales can make its bandwidth far wider than the lattice's.
         served = widths.max(axis=(0, 2)) < 2 * _SPAN / _STEP
@@ -276,7 +276,7 @@ def lattice_stages(
 
     while n_done < len(cells):
         first, rate = n_done, rates[cells[n_done]]
-        n_done = np.count_nonzero(rates >= rate / _SPAN**2)
+        n_done = int(np.count_nonzero(rates >= rate / _SPAN**2))
         if (grid := _choose_grid(sources, metric, rate)) is None:
             continue
         is_first = lattice is None

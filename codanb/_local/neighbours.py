@@ -224,7 +224,8 @@ def visit_neighbours(
 
     def search_and_visit(span: Span) -> list[_Visits]:
         places = pending[span[0] : span[1]]
-        lists, horizons = find(some_queries(queries, places), length)
+        is_all = len(queries.points) == len(places) <= batches.size  # and then in their own order
+        lists, horizons = find(queries if is_all else some_queries(queries, places), length)
         if len(places) <= batches.size:
             return [visit(places, lists, horizons)]
         visits: list[_Visits] = []
