@@ -122,7 +122,7 @@ class Lattice(NamedTuple):
     def sums(self, sources: Sources, queries: Queries, rates: Floats) -> tuple[Floats, Floats]:
         grid, powers, (n_queries, p) = self.grid, sources.powers, queries.points.shape
         scales = queries.scales[queries.folds] if len(queries.scales) > 1 else queries.scales
-        widths = (math.sqrt(0.5) / np.sqrt(rates))[:, None, None] / scales / grid.steps  # (rates, queries, p)
+        widths = (math.sqrt(0.5) / np.sqrt(rates))[:, None, None] / scales / grid.steps
         widths = np.broadcast_to(widths, (len(rates), n_queries, p))
         # A fold's own scales can make its bandwidth far wider than the lattice's.
         served = widths.max(axis=(0, 2)) < 2 * _SPAN / _STEP
