@@ -40,13 +40,18 @@ def memory_mapped(path, n_rows, n_columns, rng):
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__, epilog="Needs 3.2 GB of disk.").parse_args()
+    argparse.ArgumentParser(
+        description=__doc__, epilog="Needs 3.2 GB of disk, and ten minutes."
+    ).parse_args()
 
     def grid(x, y):
         return cb.alpha_knn(x, y, x[:1000], alpha=ALPHAS, k=KS)
 
     def tune(x, y):
-        return cb.tune_alpha_knn(x, y, alpha=ALPHAS[1:], k=KS).score
+        return cb.tune_alpha_knn(x, y, alpha=ALPHAS[1:], k=KS, standardize=False).score
+
+    def tune_kernel(x, y):
+        return cb.tune_alpha_kernel(x, y, standardize=False).score
 
     def kernel(x, y):
         return cb.alpha_kernel(x, y, x[: 10**4], alpha=ALPHAS[1:], h=0.3)
@@ -64,6 +69,8 @@ def main():
     report("α-kNN grid, n = 10^7, p = 2", grid, x, y)
     report("`tune_alpha_knn`, n = 10^6", tune, x[: 10**6], y[: 10**6])
     report("`alpha_kernel`, 10^4 queries, n = 10^6, 10 α", kernel, x[: 10**6], y[: 10**6])
+    for p in (1, 2):
+        report(f"`tune_alpha_kernel`, n = 10^6, p = {p}", tune_kernel, x[: 10**6, :p], y[: 10**6])
     with tempfile.TemporaryDirectory() as folder:
         rng = np.random.default_rng(0)
         x, y = (memory_mapped(Path(folder) / f"{d}.npy", 10**8, d, rng) for d in (1, 3))

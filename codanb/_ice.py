@@ -1,5 +1,6 @@
 """Individual conditional expectation curves."""
 
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from ._tables import (
     read_table,
     read_vector,
 )
+from ._tables.containers import take_apart
 from ._tables.labels import label, named_index
 
 _DEFAULT_POINTS = 50
@@ -50,17 +52,17 @@ class ICEResult:
 
 def _vary(x: Data, feature: Hashable) -> tuple[Hashable, Table, Callable[[float], Data]]:
     """The feature's name, its values, and a way to set it that leaves the other columns' types."""
-    if isinstance(x, dict):
-        import pandas as pd
-
-        x = pd.DataFrame(x)
     if hasattr(x, "with_columns"):  # polars
         name = x.columns[find_part(feature, "feature", x.columns, x.width, "column")]
         return name, read_vector(x[[name]], "x"), lambda value: x.with_columns(**{name: value})
     if hasattr(x, "set_column"):  # Arrow
         at = find_part(feature, "feature", x.column_names, x.num_columns, "column")
         name, column = x.column_names[at], read_vector(x.select([at]), "x")
-        return name, column, lambda value: x.set_column(at, name, [np.full(len(x), value)])
+        array = sys.modules["pyarrow"].array
+        return name, column, lambda value: x.set_column(at, name, array(np.full(len(x), value)))
+    if not hasattr(x, "iloc") and (contents := take_apart(x, "x")).names is not None:
+        x = contents.to_pandas()  # as an array, it would lose its names
+        x = x if contents.held_index is None else x.set_axis(contents.held_index)
     if hasattr(x, "isetitem"):  # pandas
         position = find_part(feature, "feature", x.columns, x.shape[1], "column")
 
@@ -99,7 +101,7 @@ def ice(
     ----------
     predict : callable
         Takes a table like `x`, and returns (n, D) or (n,) predictions. It is called once for each
-        value of the grid.
+        value of the grid, so pass that of a fitted model, which does no work twice.
     x : (n, p) or (n,) array or frame
     feature : column name or position
     grid : sequence, optional
@@ -108,7 +110,7 @@ def ice(
     Examples
     --------
     >>> x, y = [0, 1, 2], [[9, 1], [5, 5], [1, 9]]
-    >>> cb.ice(lambda new: cb.alpha_knn(x, y, new, k=1), x, 0).mean
+    >>> cb.ice(cb.fit_alpha_knn(x, y, k=1).predict, x, 0).mean
     array([[0.9, 0.1],
            [0.5, 0.5],
            [0.1, 0.9]])

@@ -51,9 +51,17 @@ def test_errors(predict, options, message):
         cb.ice(predict, np.ones((100_000, 2)), **options)
 
 
-def test_an_arrow_table_keeps_its_names(rng):
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pa.table,
+        pa.RecordBatch.from_pandas,
+        dict,
+        lambda x: x.to_dict("records"),
+        lambda x: x.to_records(index=False),
+    ],
+)
+def test_a_table_keeps_its_names(convert, rng):
     x = pd.DataFrame(rng.random((20, 2)), columns=["u", "v"])
     predict = cb.kl_regression(x, rng.random((20, 3))).predict
-    assert_allclose(
-        cb.ice(predict, pa.table(x[["v", "u"]]), "u").mean, cb.ice(predict, x, "u").mean
-    )
+    assert_allclose(cb.ice(predict, convert(x[["v", "u"]]), "u").mean, cb.ice(predict, x, "u").mean)

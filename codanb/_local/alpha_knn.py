@@ -23,7 +23,7 @@ from .tree import sample_rows, spatial_order
 SHORT_LIST = 100  # a list of neighbours up to this length is always the cheaper
 # In entries of a list: the cost of a ball, and of each row across its surface.
 _BALL_COST, _SURFACE_COST = 40, 8
-_BALLS_AT_ONCE = 1024
+_BALLS_AT_ONCE, _FEWEST_BALLS, _FEWEST_BATCHES = 1024, 64, 8
 _CACHED_CELLS = 1 << 16
 
 
@@ -138,7 +138,8 @@ def _sweep_lists(
 def _sweep_balls(
     balls: SummedTree, queries: Queries, ks: Ints, cells: Ints, output: Output, workers: int | None
 ) -> None:
-    size = limit_batch(_BALLS_AT_ONCE, balls.sources.x)
+    size = min(_BALLS_AT_ONCE, len(queries.points) // _FEWEST_BATCHES + 1)
+    size = limit_batch(max(size, _FEWEST_BALLS), balls.sources.x)
     order = spatial_order(queries, size, workers)
 
     def task(span: tuple[int, int]) -> Sink:

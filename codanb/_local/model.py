@@ -85,6 +85,8 @@ def _own(table: Table) -> Table:
     """With cells that no one else can change, and without row labels."""
     source = table.source
     if not _is_read_only_file(source):
+        remedy = "Pass a read-only memory map, which is not copied."
+        check_fits_in_memory(source.shape, f"The fit's copy of {table.name}", remedy)
         source = np.array(source[:], order="C")
     return Table(table.name, source, table.shape, table.names)
 

@@ -19,7 +19,7 @@ from .._kernels.ordering import sort_rows
 from .._runtime.blas import serial_blas
 from .._runtime.parallel import count_workers, even_ranges, row_ranges, run
 from .._runtime.typing import Floats, Ints
-from .._tables import Table, conform
+from .._tables import Table, check_fits_in_memory, conform
 from .metric import some_queries
 from .sources import Sources
 from .tree import build_tree, leaf_size, sample_rows, spatial_order
@@ -252,4 +252,7 @@ def visit_neighbours(
         if not unsettled:
             return
         pending, length, dtype = np.concatenate(unsettled), 4 * length + _SPARE, np.float64
+        batches = batches._replace(size=max(1, batches.size // 4))
         unsettled.clear()
+        shape = batches.size * min(length, sources.x.n_rows), sources.powers.n_terms
+        check_fits_in_memory(shape, "The rows that tie for k-th place", "Pass fewer alphas.")

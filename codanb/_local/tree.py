@@ -9,7 +9,7 @@ from .._kernels.kdtree import Tree
 from .._kernels.nearest import Queries
 from .._runtime.parallel import map_ranges, rows_per_task
 from .._runtime.typing import Floats, Ints
-from .._tables import Table
+from .._tables import Table, check_fits_in_memory
 from .metric import NO_FOLDS
 
 SMALL_LEAF = 16
@@ -41,6 +41,7 @@ def build_tree(
     first, stop = span or (0, x.n_rows)
     n_rows, p = stop - first, x.n_columns
     n_leaves = 1 << max(0, round(math.log2(n_rows / rows_per_leaf)))
+    check_fits_in_memory((n_rows, p + 2), "The index of x", "Pass fewer rows.")
     sample = sample_rows(n_rows, _SAMPLES_PER_LEAF * n_leaves)
     cuts = kdtree.Cuts(
         np.zeros(n_leaves, np.int64), np.zeros(n_leaves), np.zeros(n_leaves, np.int64)
