@@ -9,8 +9,9 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ._compositions import bars, frechet_path, ternary
+from ._effects import part_effects, reallocation
 from ._lasso import lasso_path, lasso_scores
-from ._predictor import biplot, count_frequencies, part_effects, reallocation, scree
+from ._predictor import biplot, count_frequencies, scree
 from ._response import ice, observed_predicted, tuning
 
 __all__ = [

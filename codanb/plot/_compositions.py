@@ -1,18 +1,36 @@
 """Figures of compositions themselves."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from .. import closure, frechet_mean
-from .._runtime.typing import Data
-from .._tables import Table, read_grid, read_parts
-from ._style import axes, colours, dots, lone_marker, part_names, side_legend, text
+from .. import PredictionRegion, closure, frechet_mean
+from .._runtime.typing import Data, Floats
+from .._tables import Table, read_flag, read_grid, read_parts
+from ._style import (
+    axes,
+    colours,
+    draw_rows,
+    legend_of_labels,
+    lone_marker,
+    part_names,
+    side_legend,
+    text,
+)
 
 _MOST_SEPARATE_BARS = 40
+_MOST_REGIONS = 2000
+_MOST_OUTLINED = 10
+_OUTLINE_POINTS = 361
+_LARGEST_RADIUS = np.pi / 2 - 1e-6  # at a right angle, a rim can miss the triangle altogether
 
 
-def _triangle(parts: Table, ax: Axes | None, colour: str) -> Axes:
+def _triangle(parts: Table, ax: Axes | None, colour: str, groups: Data = None) -> Axes:
     if parts.n_columns != 3:
         raise ValueError(
             f"y has {parts.n_columns} parts, but a triangle shows 3. Pick three, or add some up."
@@ -20,34 +38,90 @@ def _triangle(parts: Table, ax: Axes | None, colour: str) -> Axes:
     if ax is not None and ax.name != "ternary":
         raise ValueError('ax is not a triangle. Make it with add_subplot(projection="ternary").')
     triangle = axes(ax, projection="ternary")
-    triangle.scatter(*closure(parts.values).T, color=colour, **dots(parts.n_rows))
+    draw_rows(triangle, closure(parts.values), parts, groups, colour)
     top, left, right = part_names(parts.columns, 3)
     triangle.set(tlabel=top, llabel=left, rlabel=right)
     triangle.grid(alpha=0.3)
     return triangle
 
 
+def _outlines(centres: Floats, radius: float) -> Floats:
+    """The edge of the region around each closed row, as an array (rows, points, 3).
+
+    The roots of the shares lie on a sphere, where a region is a cap. Where its rim leaves the
+    triangle, a share of 0 keeps the outline on the triangle's side and inside the cap.
+    """
+    roots, radius = np.sqrt(centres), min(radius, _LARGEST_RADIUS)
+    first = np.cross(roots, np.eye(3)[roots.argmin(axis=1)])
+    first /= np.linalg.norm(first, axis=1, keepdims=True)
+    turn = np.linspace(0, 2 * np.pi, _OUTLINE_POINTS)[:, None]
+    sideways = np.cos(turn) * first[:, None] + np.sin(turn) * np.cross(roots, first)[:, None]
+    rim = np.cos(radius) * roots[:, None] + np.sin(radius) * sideways
+    return closure(np.maximum(rim, 0.0) ** 2)
+
+
+def _draw_regions(ax: Any, centres: Floats, region: PredictionRegion, colour: Any) -> None:
+    """One path, so that regions which overlap are no darker."""
+    corners = ax.transProjection.transform(np.eye(3))
+    outlines = _outlines(centres, region.radius) @ corners
+    path = Path.make_compound_path(*(Path(outline, closed=True) for outline in outlines))
+    edge = colour if len(centres) <= _MOST_OUTLINED else "none"
+    label = f"{100 * region.level:g}% region"
+    ax.add_patch(PathPatch(path, facecolor=to_rgba(colour, 0.15), edgecolor=edge, label=label))
+
+
 def ternary(
-    y: Data, fitted: Data = None, *, label: str | None = None, ax: Axes | None = None
+    y: Data,
+    fitted: Data = None,
+    *,
+    groups: Data = None,
+    region: PredictionRegion | None = None,
+    join: bool = True,
+    label: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Three-part compositions `y` in a triangle, with a curve through the rows of `fitted`.
 
-    Order `fitted` along its predictor. `label` names the curve in a legend. An `ax` of your own
-    needs ``projection="ternary"``.
+    Parameters
+    ----------
+    y : (n, 3) array or frame
+    fitted : (m, 3) array or frame, optional
+        In the order of its predictor.
+    groups : (n,) labels, optional
+        Each group's rows of `y` have a colour.
+    region : PredictionRegion, optional
+        Shades the region around each row of `fitted`, for up to 2,000 rows. It must have been made
+        from these three parts.
+    join : bool
+        False marks the rows of `fitted` instead of joining them.
+    label : str, optional
+        Names the curve in a legend.
+    ax : Axes, optional
+        It needs ``projection="ternary"``.
     """
-    parts = read_parts(y, "y", zeros=True)
-    ax = _triangle(parts, ax, "0.45")
+    parts, join = read_parts(y, "y", zeros=True), read_flag(join, "join")
+    if region is not None and (fitted is None or not isinstance(region, PredictionRegion)):
+        raise ValueError("region must come from prediction_region, with its centres as fitted.")
+    ax = _triangle(parts, ax, "0.45", groups)
     if fitted is not None:
         curve = read_parts(fitted, "fitted", zeros=True, columns=parts.columns, n_columns=3)
-        ax.plot(
-            *closure(curve.values).T,
-            linewidth=2,
-            marker=lone_marker(curve.n_rows),
+        if region is not None and curve.n_rows > _MOST_REGIONS:
+            raise ValueError(
+                f"fitted has {curve.n_rows:,} rows, but at most {_MOST_REGIONS:,} regions are "
+                "drawn. Predict on a grid of the predictor."
+            )
+        centres = closure(curve.values)
+        (line,) = ax.plot(
+            *centres.T,
+            color=None if groups is None else "black",
+            linewidth=2 if join else 0,
+            marker=lone_marker(curve.n_rows) if join else "D",
             label=None if label is None else text(label),
         )
-        if label is not None:
-            named = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
-            side_legend(ax, named, [str(line.get_label()) for line in named])
+        if region is not None:
+            _draw_regions(ax, centres, region, line.get_color())
+    if any(option is not None for option in (groups, region, label)):
+        legend_of_labels(ax)
     return ax
 
 

@@ -10,7 +10,7 @@ import codanb
 
 from .._runtime.typing import Data
 from .._tables import read_count, read_table
-from ._style import axes, dots, part_names, side_legend, text
+from ._style import axes, dots, draw_rows, legend_of_labels, part_names
 
 
 def scree(fit: codanb.Reduction, *, ax: Axes | None = None) -> Axes:
@@ -32,11 +32,13 @@ def biplot(
     *,
     components: Sequence[int] = (1, 2),
     max_arrows: int = 15,
+    groups: Data = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Scores on two `components`, numbered from 1, with arrows for the parts that load most.
 
-    All arrows are stretched by one factor, to the size of the cloud.
+    All arrows are stretched by one factor, to the size of the cloud. `groups`, a label for each
+    fitted row, colours the scores.
     """
     count = len(fit.loadings)
     chosen = [read_count(number, "components") - 1 for number in components]
@@ -50,21 +52,24 @@ def biplot(
     tips = loadings * (0.8 * np.hypot(*scores.T).max() / lengths.max())
     names = part_names(fit.part_names, len(tips))
     ax = axes(ax)
-    ax.scatter(*scores.T, color="0.55", **dots(len(scores)))
+    draw_rows(ax, scores, read_table(fit.scores, "the fit"), groups, "0.55")
+    ink = "C3" if groups is None else "black"
     for j in np.argsort(-lengths)[: read_count(max_arrows, "max_arrows", least=0)]:
         x, y = tips[j]
-        arrow = {"arrowstyle": "->", "color": "C3", "shrinkA": 0, "shrinkB": 0}
+        arrow = {"arrowstyle": "->", "color": ink, "shrinkA": 0, "shrinkB": 0}
         ax.annotate("", (x, y), (0, 0), arrowprops=arrow)
         # Names continue their arrows, so that those of arrows close together do not cross.
         angle = np.degrees(np.arctan2(y, x)) + 180 * (x < 0)
         place = {"ha": "right" if x < 0 else "left", "va": "center", "rotation": angle}
-        ax.text(x, y, names[j], place, rotation_mode="anchor", color="C3", fontsize="small")
+        ax.text(x, y, names[j], place, rotation_mode="anchor", color=ink, fontsize="small")
     ax.update_datalim(1.35 * tips)
     ax.set_aspect("equal", adjustable="datalim")
     ax.autoscale_view()
     ratios = np.asarray(fit.explained_ratio)
     across, up = (f"PC{p + 1} ({ratios[p]:.1%})" for p in chosen)
     ax.set(xlabel=across, ylabel=up)
+    if groups is not None:
+        legend_of_labels(ax)
     return ax
 
 
@@ -83,44 +88,4 @@ def count_frequencies(
     ax.set_xscale("symlog", linthresh=1, linscale=0.5)
     ax.set_yscale("symlog", linthresh=1, linscale=0.5)
     ax.set(xlabel="observed frequency", ylabel="expected frequency", box_aspect=1)
-    return ax
-
-
-def part_effects(effects: Data, *, ax: Axes | None = None) -> Axes:
-    """A forest plot of the frame from ``fit.part_effects()``."""
-    table = read_table(effects, "effects", columns=["coef", "lower", "upper"], n_columns=3)
-    coef, lower, upper = table.whole().T
-    rows = np.arange(len(coef))
-    ax = axes(ax)
-    ax.axvline(0, color="0.3", linewidth=0.8)
-    ax.errorbar(coef, rows, xerr=[coef - lower, upper - coef], fmt="o", capsize=3)
-    ax.locator_params("x", nbins=6)
-    ax.set_yticks(rows, part_names(table.index, len(rows)))
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel="coefficient of log(part)")
-    return ax
-
-
-def reallocation(moves: Data, *, ax: Axes | None = None) -> Axes:
-    """The curve and band of a frame from ``fit.reallocate(...)``, or of a dict of them by name.
-
-    Moves that are not feasible leave a gap.
-    """
-    frames = moves if isinstance(moves, dict) else {None: moves}
-    ax, lines = axes(ax), []
-    ax.axhline(0, color="0.3", linewidth=0.8)
-    for frame in frames.values():
-        table = read_table(frame, "moves", columns=["effect", "lower", "upper"], n_columns=3)
-        if table.index is None:
-            raise ValueError("moves has no amounts. Pass the frame that reallocate returns.")
-        amounts = np.asarray(table.index, dtype=np.float64)
-        order = amounts.argsort()
-        amounts, (effect, lower, upper) = amounts[order], table.take(order).T
-        lines += ax.plot(amounts, effect)
-        colour = lines[-1].get_color()
-        if np.isfinite(effect).sum() == 1:  # a line through one point would not show
-            ax.errorbar(amounts, effect, [effect - lower, upper - effect], fmt="o", color=colour)
-        ax.fill_between(amounts, lower, upper, color=colour, alpha=0.2, linewidth=0)
-    ax.set(xlabel="amount moved", ylabel="change in the linear predictor")
-    if isinstance(moves, dict):
-        side_legend(ax, lines, [text(name) for name in moves])
     return ax

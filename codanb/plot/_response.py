@@ -6,13 +6,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
-from .. import ICEResult, TuningResult, closure
+from .. import GLMTuning, ICEResult, TuningResult, closure
 from .._runtime.typing import Data
-from .._tables import find_part, read_count
+from .._tables import check_same_rows, find_part, read_count, read_parts, read_table, read_vector
 from .._tables.rowwise import broadcast, read_pair
+from ._diagnostics import candidate_scores
+from ._intervals import Scale, draw_band
 from ._style import axes, colours, dots, lone_marker, part_names, side_legend, text
 
 _MOST_TICKS = 11
+_INTERVAL = ("mean", "lower", "upper")
 
 
 def ice(
@@ -46,8 +49,55 @@ def ice(
     return ax
 
 
-def tuning(result: TuningResult, *, ax: Axes | None = None) -> Axes:
-    """A heat map of the scores, with a star on the best cell. Infinite scores are grey."""
+def fitted_shares(
+    x: Data,
+    interval: Data,
+    *,
+    observed: tuple[Data, Data] | None = None,
+    part: Hashable = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The curve and band of each part, or of one `part`, from ``fit.mean_interval(grid)``.
+
+    `x` is the predictor that varies along the grid. ``observed=(x, y)`` adds rows of data as dots.
+    """
+    outer = getattr(getattr(interval, "columns", None), "levels", [()])[0]
+    if not set(_INTERVAL) <= set(outer):
+        raise ValueError(
+            "interval must be the frame that mean_interval returns for a composition, with the "
+            "columns mean, lower and upper for each part."
+        )
+    along, tables = read_vector(x, "x"), [read_table(interval[c], "interval") for c in _INTERVAL]
+    check_same_rows(along, tables[0])
+    columns, n_parts = tables[0].columns, tables[0].n_columns
+    shown = range(n_parts) if part is None else [find_part(part, "part", columns, n_parts)]
+    is_numbered = list(columns) == list(range(n_parts))
+    names, palette = part_names(None if is_numbered else columns, n_parts), colours(n_parts)
+    if observed is not None:
+        if not isinstance(observed, tuple | list) or len(observed) != 2:
+            raise ValueError("observed must be a pair (x, y): the predictor, and the parts.")
+        seen = read_vector(observed[0], "observed x")
+        y = read_parts(observed[1], "observed y", zeros=True, columns=columns, n_columns=n_parts)
+        check_same_rows(seen, y)
+        shares = closure(y.values)
+    values, ax, lines = np.stack([table.whole() for table in tables], axis=2), axes(ax), []
+    for j in shown:
+        if observed is not None:
+            ax.scatter(seen.values, shares[:, j], color=palette[j], **dots(y.n_rows * len(shown)))
+        lines.append(draw_band(ax, along.whole()[:, 0], values[:, j], Scale(None, 1), palette[j]))
+    ax.set(xlabel="x" if along.names is None else text(along.names[0]), ylabel="mean share")
+    side_legend(ax, lines, [names[j] for j in shown])
+    return ax
+
+
+def tuning(result: TuningResult | GLMTuning, *, ax: Axes | None = None) -> Axes:
+    """The scores of a tuning, with a star on the best.
+
+    For α-kNN and α-kernel they are a heat map, in which infinite scores are grey. For `tune_glm`,
+    each candidate has its gap to the best, with two standard errors either way.
+    """
+    if isinstance(result, GLMTuning):
+        return candidate_scores(result, ax)
     sizes = getattr(result, f"{result.parameter}_grid")
     rows, columns = result.alpha_grid.argsort(), sizes.argsort()
     scores = np.asarray(result.scores)[rows][:, columns]

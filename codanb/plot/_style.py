@@ -9,21 +9,31 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.colors import LinearSegmentedColormap, to_rgba
 
+from .._runtime.typing import Data, Floats
+from .._tables import Argument, check_same_rows, read_labels
+
 _MOST_IN_LEGEND = 40
 _LEGEND_ROWS = 20
 
 
-def axes(ax: Axes | None, **options: Any) -> Any:
-    if ax is not None:
-        return ax
+def new_figure(**options: Any) -> Any:
     from matplotlib import pyplot  # picks a backend, which callers with their own axes may not want
 
-    return pyplot.figure(layout="constrained").add_subplot(**options)
+    return pyplot.figure(layout="constrained", **options)
+
+
+def axes(ax: Axes | None, **options: Any) -> Any:
+    return new_figure().add_subplot(**options) if ax is None else ax
 
 
 def text(name: Hashable) -> str:
     """Users' names are shown as they are, never read as mathematics."""
     return str(name).replace("$", r"\$")
+
+
+def group_name(title: Hashable, level: Hashable) -> str:
+    """A number alone would not say what it is of."""
+    return text(level if isinstance(level, str) or title is None else f"{title} = {level}")
 
 
 def part_names(columns: Iterable[Hashable] | None, count: int) -> list[str]:
@@ -54,6 +64,32 @@ def dots(count: int) -> dict[str, Any]:
         "linewidths": 0,
         "rasterized": count > 5000,
     }
+
+
+def draw_rows(ax: Axes, points: Floats, rows: Argument, groups: Data, colour: str) -> None:
+    """A dot for each row, in `colour` or in its group's, which `legend_of_labels` then lists."""
+    if groups is None:
+        ax.scatter(*points.T, color=colour, **dots(len(points)))
+        return
+    labels = read_labels(groups, "groups")
+    check_same_rows(rows, labels)
+    palette = np.array(colours(len(labels.levels)))
+    order = np.random.default_rng(0).permutation(len(points))  # so that no group covers the others
+    ax.scatter(*points[order].T, color=palette[labels.codes[order]], **dots(len(points)))
+    if len(palette) <= _MOST_IN_LEGEND:
+        for level, shade in zip(labels.levels, palette, strict=True):
+            ax.plot(*points[:0].T, "o", color=shade, label=group_name(labels.title, level))
+
+
+def legend_of_labels(ax: Axes) -> None:
+    """List all that has a label, once, even from earlier calls on these axes."""
+    named = {
+        label: artist
+        for artist in [*ax.lines, *ax.patches]
+        if (label := str(artist.get_label())) and not label.startswith("_child")
+    }
+    if named:
+        side_legend(ax, list(named.values()), list(named))
 
 
 def lone_marker(count: int) -> str | None:
