@@ -9,15 +9,17 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ._compositions import bars, frechet_path, ternary
-from ._effects import part_effects, reallocation
+from ._diagnostics import residuals
+from ._effects import part_effects, reallocation, reallocations
 from ._lasso import lasso_path, lasso_scores
 from ._predictor import biplot, count_frequencies, scree
-from ._response import ice, observed_predicted, tuning
+from ._response import fitted_shares, ice, observed_predicted, tuning
 
 __all__ = [
     "bars",
     "biplot",
     "count_frequencies",
+    "fitted_shares",
     "frechet_path",
     "ice",
     "lasso_path",
@@ -25,6 +27,8 @@ __all__ = [
     "observed_predicted",
     "part_effects",
     "reallocation",
+    "reallocations",
+    "residuals",
     "scree",
     "ternary",
     "tuning",

@@ -8,6 +8,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
+from ._glm import GLMClassifier, GLMRegressor
 from ._lasso import LassoClassifier, LassoRegressor
 from ._linear import KLRegressor, LogRatioRegressor
 from ._local import AlphaKernelRegressor, AlphaKNNRegressor
@@ -19,6 +20,8 @@ __all__ = [
     "AlphaKNNRegressor",
     "AlphaKernelRegressor",
     "CodaPCA",
+    "GLMClassifier",
+    "GLMRegressor",
     "KLRegressor",
     "LassoClassifier",
     "LassoRegressor",
