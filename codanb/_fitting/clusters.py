@@ -12,10 +12,10 @@ from .._kernels import sandwich as kernels
 from .._kernels.design import BASELINE, Terms, quadratic_forms
 from .._runtime.typing import Floats, Ints
 from .._tables import check_fits_in_memory
-from .covariance import Dense, Kronecker
+from .covariance import Kronecker
 from .design import symmetric
-from .likelihood import Likelihood, Solution
-from .sandwich import Sandwich, pooled_covariance, with_bread
+from .likelihood import Scored, Solution
+from .sandwich import Meat, pooled_covariance
 from .source import Chunk, RowSource
 
 # A cluster whose rows' leverages sum to less is corrected by one factor, too large by at most this.
@@ -32,7 +32,7 @@ class _Scores(NamedTuple):
     leverages: Floats | None
 
 
-def _scores(chunk: Chunk, likelihood: Likelihood, solution: Solution, robust: bool) -> _Scores:
+def _scores(chunk: Chunk, likelihood: Scored, solution: Solution, robust: bool) -> _Scores:
     (scores, precision), leverages = likelihood.scores(chunk, solution.coef), None
     if robust:
         leverages = quadratic_forms(chunk.terms, solution.inverse_gram) * precision * chunk.weights
@@ -40,7 +40,7 @@ def _scores(chunk: Chunk, likelihood: Likelihood, solution: Solution, robust: bo
 
 
 def _sum_by_cluster(
-    rows: RowSource, likelihood: Likelihood, solution: Solution, totals: Floats, robust: bool
+    rows: RowSource, likelihood: Scored, solution: Solution, totals: Floats, robust: bool
 ) -> Floats:
     """Fill in each cluster's score, and return its leverage, or 0 if that is not wanted."""
     leverages = np.zeros((1, 1, totals.shape[2]))
@@ -72,7 +72,7 @@ def _touched(chunk: Chunk) -> tuple[Ints]:
 
 
 def _batch_sums(
-    chunk: Chunk, likelihood: Likelihood, coef: Floats, columns: Ints, places: Ints, size: int
+    chunk: Chunk, likelihood: Scored, coef: Floats, columns: Ints, places: Ints, size: int
 ) -> tuple[Floats, ...]:
     scores, precision = likelihood.scores(chunk, coef)
     dense, indicators, _ = chunk.terms
@@ -86,7 +86,7 @@ def _batch_sums(
 
 
 def _jackknife(
-    rows: RowSource, likelihood: Likelihood, solution: Solution, batch: Ints, n_clusters: int
+    rows: RowSource, likelihood: Scored, solution: Solution, batch: Ints, n_clusters: int
 ) -> _Jackknifed:
     places, columns = np.full(n_clusters, -1), np.arange(rows.design.n_dense)
     places[batch] = np.arange(len(batch))
@@ -121,9 +121,7 @@ def _borrowed(solution: Solution, batches: list[_Jackknifed], n_observations: fl
     return Kronecker(directions @ directions.T, pooled).matrix
 
 
-def cluster_sandwich(
-    rows: RowSource, likelihood: Likelihood, solution: Solution, robust: bool
-) -> Sandwich:
+def cluster_meat(rows: RowSource, likelihood: Scored, solution: Solution, robust: bool) -> Meat:
     assert rows.observations.clusters is not None
     n_clusters, n_columns = len(rows.observations.clusters.levels), len(solution.coef)
     shape = (*solution.coef.shape, n_clusters)
@@ -142,7 +140,8 @@ def cluster_sandwich(
 
     flat = totals.reshape(-1, n_clusters)
     factor = (n_clusters - 1) / n_clusters if robust else n_clusters / (n_clusters - 1)
-    covariance = with_bread(solution, factor * (flat @ flat.T))
+    flat *= np.sqrt(factor)
+    meat = Meat(flat @ flat.T, scores=flat)
     if any(own.saturated.size for own in found):
-        covariance += _borrowed(solution, found, rows.observations.n_observations)
-    return Sandwich(Dense(covariance, solution.coef.shape[1]))
+        return meat._replace(added=_borrowed(solution, found, rows.observations.n_observations))
+    return meat

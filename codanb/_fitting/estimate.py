@@ -7,12 +7,13 @@ import numpy as np
 
 from .._runtime.typing import Floats
 from .._tables import read_choice
-from .clusters import cluster_sandwich
+from .clusters import cluster_meat
 from .covariance import Blocks, Covariance, check_covariance_fits
 from .design import Design, Whitened
-from .likelihood import Likelihood, Solution
+from .likelihood import Scored, Solution
 from .observations import Observations
-from .sandwich import Borrowing, row_sandwich
+from .sandwich import Borrowing, Meat, row_meat, with_bread
+from .source import RowSource
 
 ERRORS = ("model", "robust", "HC0")
 
@@ -31,6 +32,8 @@ class Estimate:
     n_observations: float
     converged: bool
     n_iter: int
+    # Tests and intervals take the standard errors times this, where a scale is biased low.
+    widening: float = 1.0
 
     @property
     def whole(self) -> Covariance:
@@ -72,15 +75,28 @@ def read_errors(errors: Any, observations: Observations, default: str = "model")
     return errors
 
 
-def estimate_from(
-    data: Whitened, likelihood: Likelihood, solution: Solution, errors: str
-) -> Estimate:
+def sum_meat(rows: RowSource, likelihood: Scored, solution: Solution, errors: str) -> Meat:
+    check_covariance_fits(solution.coef.size, 8)
+    meat = row_meat if rows.observations.clusters is None else cluster_meat
+    return meat(rows, likelihood, solution, errors == "robust")
+
+
+def estimate_from(data: Whitened, likelihood: Scored, solution: Solution, errors: str) -> Estimate:
     """Call it inside `serial_blas`. `Blocks` are taken to be of the kind asked for."""
-    found, covariance, borrowing = data.rows.observations, solution.covariance, None
-    if errors != "model" and not isinstance(covariance, Blocks):
-        check_covariance_fits(solution.coef.size, 8)
-        sandwich = row_sandwich if found.clusters is None else cluster_sandwich
-        covariance, borrowing = sandwich(data.rows, likelihood, solution, errors == "robust")
+    if errors == "model" or isinstance(solution.covariance, Blocks):
+        return as_estimate(data, solution, errors, solution.covariance)
+    meat = sum_meat(data.rows, likelihood, solution, errors)
+    return as_estimate(data, solution, errors, *with_bread(solution, meat))
+
+
+def as_estimate(
+    data: Whitened,
+    solution: Solution,
+    errors: str,
+    covariance: Covariance | Blocks,
+    borrowing: Borrowing | None = None,
+) -> Estimate:
+    found = data.rows.observations
     n_clusters = None if found.clusters is None else len(found.clusters.levels)
     df: float | None = None
     if n_clusters is not None:

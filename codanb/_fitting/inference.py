@@ -25,13 +25,15 @@ def critical_value(df: float | None, level: float) -> float:
     return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
 
 
-def wald(estimate: Floats, stderr: Floats, df: float | None, level: float) -> dict[str, Floats]:
+def wald(
+    estimate: Floats, stderr: Floats, df: float | None, level: float, widening: float = 1.0
+) -> dict[str, Floats]:
     """Two-sided tests and intervals."""
     from scipy import special
 
-    margin = stderr * critical_value(df, level)
+    margin = stderr * widening * critical_value(df, level)
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
-        below = -np.abs(np.where(estimate == 0, 0.0, estimate / stderr))
+        below = -np.abs(np.where(estimate == 0, 0.0, estimate / stderr)) / widening
     return {
         "coef": estimate,
         "stderr": stderr,
@@ -100,7 +102,8 @@ def joint_test(estimate: Estimate, terms: Ints) -> JointTest:
 
     n_predictors, freedom = estimate.coef.shape[1], estimate.df
     df = len(terms) * n_predictors
-    estimated = {"robust": df, "model": n_predictors, "HC0": 1}[estimate.errors]
+    n_scales = n_predictors if isinstance(estimate.covariance, Kronecker) else 1
+    estimated = {"robust": df, "model": n_scales, "HC0": 1}[estimate.errors]
     if freedom is not None and (df if estimate.n_clusters else estimated) > freedom:
         return JointTest(np.nan, df, np.nan)
     statistic, corrected = _wald_statistics(estimate, terms)
@@ -108,5 +111,5 @@ def joint_test(estimate: Estimate, terms: Ints) -> JointTest:
         return JointTest(statistic / df, df, float(special.chdtrc(df, statistic)))
     rank = min(estimated, df // estimated)
     denominator = max(rank * (freedom - estimated - 1) + 2, 1)
-    ratio = corrected * denominator / (freedom * rank * df)
+    ratio = corrected * denominator / (freedom * rank * df * estimate.widening**2)
     return JointTest(statistic / df, df, float(special.fdtrc(df, denominator, ratio)))

@@ -30,9 +30,11 @@ class Solution(NamedTuple):
     lone_covariance: Callable[[Floats, Floats, Floats], Floats] | None = None
 
 
-class Likelihood(Protocol):
-    def solve(self, data: Whitened) -> Solution:
-        """Call it inside `serial_blas`."""
-
+class Scored(Protocol):
     def scores(self, chunk: Chunk, coef: Floats) -> tuple[Floats, Floats]:
         """Each row's gradient in its linear predictors, unweighted, and its precision."""
+
+
+class Likelihood(Scored, Protocol):
+    def solve(self, data: Whitened) -> Solution:
+        """Call it inside `serial_blas`."""

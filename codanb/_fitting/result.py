@@ -87,7 +87,12 @@ class RegressionResult:
 
     def _columns(self, level: float) -> dict[str, Floats]:
         estimate = self._estimate
-        return wald(estimate.term_coef(), estimate.term_stderr(), estimate.df, level)
+        return wald(
+            estimate.term_coef(), estimate.term_stderr(), estimate.df, level, estimate.widening
+        )
+
+    def _summary(self, level: float) -> dict[str, Floats]:
+        return {name: values.T.ravel() for name, values in self._columns(level).items()}
 
     @property
     def coef(self) -> Labelled:
@@ -128,8 +133,7 @@ class RegressionResult:
 
     def summary(self, *, level: float = 0.95) -> Labelled:
         """A frame with a row for each coefficient: coef, stderr, pvalue, lower and upper."""
-        columns = {name: values.T.ravel() for name, values in self._columns(level).items()}
-        return frame(columns, self._index())
+        return frame(self._summary(level), self._index())
 
     def tests(self) -> Labelled:
         """A Wald test of each term, over all its columns and all parts, and then of "all" terms.

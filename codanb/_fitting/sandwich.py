@@ -16,7 +16,7 @@ from .._runtime.typing import Floats
 from .._tables import conform
 from .covariance import Dense, Kronecker
 from .design import as_matrix, gram_sums, symmetric
-from .likelihood import Likelihood, Solution
+from .likelihood import Scored, Solution
 from .newton import inverse
 from .source import Chunk, RowSource
 
@@ -39,6 +39,15 @@ class Sandwich(NamedTuple):
     borrowing: Borrowing | None = None
 
 
+class Meat(NamedTuple):
+    """A sandwich before its bread, which a model with two designs joins to the other's."""
+
+    matrix: Floats  # only the lower triangle is complete
+    added: Floats | float = 0.0  # to the covariance, for what too few rows or clusters inform
+    borrowing: Borrowing | None = None
+    scores: Floats | None = None  # of clusters: `matrix` is `scores @ scores.T`
+
+
 class RowFactors(NamedTuple):
     own: Floats  # on the outer product of a row's score
     borrowed: Floats  # on the pooled variance, for each unit of precision
@@ -46,9 +55,13 @@ class RowFactors(NamedTuple):
     lone: Floats  # on the variance that the model gives at the row's own mean
 
 
-def row_factors(chunk: Chunk, precision: Floats, inverse_gram: Floats) -> RowFactors:
+def row_factors(
+    chunk: Chunk, precision: Floats, inverse_gram: Floats, terms: Terms | None = None
+) -> RowFactors:
+    """`terms` are the chunk's own, unless given."""
     squared = chunk.weights * chunk.relative_weights
-    leverage = quadratic_forms(chunk.terms, inverse_gram) * precision * chunk.relative_weights
+    leverage = quadratic_forms(terms or chunk.terms, inverse_gram) * precision
+    leverage *= chunk.relative_weights
     left = np.maximum(1 - leverage, 0.0)
     own = squared / np.maximum(left, _LEAST_RESIDUAL_SHARE)
     # A few residuals make a noisy variance, which the t distribution's many df do not allow for.
@@ -58,7 +71,7 @@ def row_factors(chunk: Chunk, precision: Floats, inverse_gram: Floats) -> RowFac
     return RowFactors(conform(own), conform(borrowed), own * left * precision, lone)
 
 
-def _plain_meat(chunk: Chunk, likelihood: Likelihood, coef: Floats) -> tuple[Floats]:
+def _plain_meat(chunk: Chunk, likelihood: Scored, coef: Floats) -> tuple[Floats]:
     scores, _ = likelihood.scores(chunk, coef)
     return (
         kernels.meat_sums(chunk.terms, scores, conform(chunk.weights * chunk.relative_weights)),
@@ -66,7 +79,7 @@ def _plain_meat(chunk: Chunk, likelihood: Likelihood, coef: Floats) -> tuple[Flo
 
 
 def _robust_meat(
-    chunk: Chunk, likelihood: Likelihood, coef: Floats, inverse_gram: Floats
+    chunk: Chunk, likelihood: Scored, coef: Floats, inverse_gram: Floats
 ) -> tuple[Any, ...]:
     (scores, precision), terms = likelihood.scores(chunk, coef), chunk.terms
     factors = row_factors(chunk, precision, inverse_gram)
@@ -86,9 +99,11 @@ def _robust_meat(
     )
 
 
-def with_bread(solution: Solution, meat: Floats) -> Floats:
+def with_bread(solution: Solution, meat: Meat) -> Sandwich:
     assert solution.bread is not None
-    return solution.bread.times(solution.bread.times(symmetric(meat)).T)
+    matrix = solution.bread.times(solution.bread.times(symmetric(meat.matrix)).T)
+    matrix += meat.added
+    return Sandwich(Dense(matrix, solution.coef.shape[1]), meat.borrowing)
 
 
 def pooled_covariance(solution: Solution, scores: Floats) -> Floats:
@@ -97,24 +112,19 @@ def pooled_covariance(solution: Solution, scores: Floats) -> Floats:
     return inverse_information @ scores @ inverse_information
 
 
-def row_sandwich(
-    rows: RowSource, likelihood: Likelihood, solution: Solution, robust: bool
-) -> Sandwich:
+def row_meat(rows: RowSource, likelihood: Scored, solution: Solution, robust: bool) -> Meat:
     coef, inverse_gram, size = solution.coef, solution.inverse_gram, solution.coef.shape[1]
     if not robust:
-        return Sandwich(
-            Dense(with_bread(solution, *rows.reduce(_plain_meat, likelihood, coef)), size)
-        )
+        return Meat(*rows.reduce(_plain_meat, likelihood, coef))
     meat, borrowed, expected, information, *lone = rows.reduce(
         _robust_meat, likelihood, coef, inverse_gram
     )
     typical = symmetric(meat[:size, :size]) / expected
     pooled = pooled_covariance(solution, typical)
     within = inverse_gram @ symmetric(borrowed) @ inverse_gram
-    matrix, (x, factors) = with_bread(solution, meat), map(np.concatenate, lone)
+    added, (x, factors) = Kronecker(within, pooled).matrix, map(np.concatenate, lone)
     if solution.lone_covariance is not None and len(x):
-        matrix += solution.lone_covariance(x, factors, typical)
-        matrix -= Kronecker(inverse_gram @ (x.T * factors @ x) @ inverse_gram, pooled).matrix
-    matrix += Kronecker(within, pooled).matrix
+        added += solution.lone_covariance(x, factors, typical)
+        added -= Kronecker(inverse_gram @ (x.T * factors @ x) @ inverse_gram, pooled).matrix
     borrowing = Borrowing(within, inverse_gram * (borrowed[0, 0] / information), pooled)
-    return Sandwich(Dense(matrix, size), borrowing if size > 1 else None)
+    return Meat(meat, added, borrowing if size > 1 else None)

@@ -1,6 +1,8 @@
-"""exp, expm1, log and log1p without branches or table look-ups, so that loops vectorise.
+"""Elementary and gamma functions without branches or table look-ups, so that loops vectorise.
 
-Each is good to 2 ulp over the whole float64 range, and treats 0, infinity and NaN as NumPy does.
+exp, expm1, log and log1p are good to 2 ulp over the whole float64 range, and treat 0, infinity and
+NaN as NumPy does. lgamma, digamma and trigamma are for finite, positive x that is not subnormal.
+Their error is below 2e-14 times the larger of 1 and their value.
 """
 
 import numpy as np
@@ -43,6 +45,19 @@ _ROUNDER_BITS = 0x4338000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _MANTISSA = (1 << 52) - 1
 _SMALLEST_NORMAL = 2.0**-1022
+# Coefficients of 1 / x, 1 / x**3, ... in the remainder of Stirling's formula, good from this x on.
+_STIRLING = (
+    1 / 12,
+    -1 / 360,
+    1 / 1260,
+    -1 / 1680,
+    1 / 1188,
+    -691 / 360360,
+    1 / 156,
+    -3617 / 122400,
+)
+_STIRLING_FROM = 10.0
+HALF_LOG_TWO_PI = 0.9189385332046728
 
 
 @kernel(inline=True)
@@ -128,6 +143,69 @@ def log1p(x: float) -> float:
     rounded = np.float64(1.0 + x)
     lost = (x - (rounded - 1.0)) / rounded
     return log(rounded) + (lost if abs(lost) < 1.0 else 0.0)
+
+
+@kernel(inline=True)
+def _stirling_series(x: float) -> tuple[float, float, float]:
+    """`stirling_remainder` for large x."""
+    inverse = 1.0 / x
+    square, value, slope, curvature = inverse * inverse, 0.0, 0.0, 0.0
+    for k in range(len(_STIRLING) - 1, -1, -1):
+        value = value * square + _STIRLING[k]
+        slope = slope * square - _STIRLING[k] * (2 * k + 1)
+        curvature = curvature * square + _STIRLING[k] * (2 * k + 1) * (2 * k + 2)
+    return value * inverse, slope * inverse, curvature * inverse
+
+
+@kernel(inline=True)
+def _recurrence(x: float) -> tuple[float, float, float, float]:
+    """An argument for Stirling's series, and the sums of log(t), 1 / t and 1 / t**2 on the way."""
+    # The ten factors from x to x + 9 pair up as u, u + 8, u + 14, u + 18 and u + 20.
+    u, u_slope = x * (x + 9.0), 2.0 * x + 9.0
+    product = ((((u + 60.0) * u + 1308.0) * u + 12176.0) * u + 40320.0) * u
+    slope = (((5.0 * u + 240.0) * u + 3924.0) * u + 24352.0) * u + 40320.0
+    curvature = ((20.0 * u + 720.0) * u + 7848.0) * u + 24352.0
+    inverse = 1.0 / product
+    first = slope * u_slope * inverse
+    second = first * first - (curvature * u_slope * u_slope + 2.0 * slope) * inverse
+    shifted = x + _STIRLING_FROM, normal_log(product), first, second
+    return shifted if x < _STIRLING_FROM else (x, 0.0, 0.0, 0.0)
+
+
+@kernel(inline=True)
+def lgamma(x: float) -> float:
+    z, skipped, _, _ = _recurrence(x)
+    log_z = normal_log(z)
+    return (z - 0.5) * (log_z - 1.0) - skipped + (HALF_LOG_TWO_PI - 0.5) + _stirling_series(z)[0]
+
+
+@kernel(inline=True)
+def digamma(x: float) -> float:
+    z, _, skipped, _ = _recurrence(x)
+    return normal_log(z) + (_stirling_series(z)[1] - 0.5) * (1.0 / z) - skipped
+
+
+@kernel(inline=True)
+def trigamma(x: float) -> float:
+    z, _, _, skipped = _recurrence(x)
+    return (1.0 + (0.5 + _stirling_series(z)[2]) * (1.0 / z)) * (1.0 / z) + skipped
+
+
+@kernel(inline=True)
+def stirling_remainder(x: float, log_x: float) -> tuple[float, float, float]:
+    """S(x), x S'(x) and x**2 S''(x), for S(x) = log(x! / sqrt(2 pi x)) - x log(x) + x.
+
+    They keep their relative accuracy as x grows, and x may have underflowed to 0.
+    """
+    raised = x + 1.0 if x < _STIRLING_FROM else x
+    direct = (
+        lgamma(raised) - (x + 0.5) * log_x + x - HALF_LOG_TWO_PI,
+        x * (digamma(raised) - log_x) - 0.5,
+        x * (x * trigamma(raised) - 1.0) + 0.5,
+    )
+    # With the argument that the three above use, the compiler sums the series once.
+    series = _stirling_series(_recurrence(raised)[0])
+    return direct if x < _STIRLING_FROM else series
 
 
 @kernel

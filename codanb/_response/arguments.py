@@ -3,20 +3,31 @@
 from .._fitting.design import Whitened, check_enough_rows, whiten
 from .._fitting.layout import Layout, Wording
 from .._fitting.observations import Observations, read_observations
-from .._fitting.source import open_rows
+from .._fitting.source import RowSource, open_rows
 from .._runtime.typing import Data
-from .._tables import check_finite, check_parts, read_covariates, read_table
+from .._tables import Table, check_finite, check_parts, read_covariates, read_table
 
 
 def read_arguments(
-    x: Data, y: Data, weights: Data, frequencies: Data, clusters: Data
+    x: Data,
+    y: Data,
+    weights: Data,
+    frequencies: Data,
+    clusters: Data,
+    precision: Data = None,
+    y_name: str = "y",
 ) -> Observations:
     """The values of x and y are left for the first passes to check."""
-    predictors, parts = read_covariates(x, "x"), read_table(y, "y", vector="column")
+    predictors, parts = read_covariates(x, "x"), read_table(y, y_name, vector="column")
     if parts.n_columns < 2:
         check_parts(parts, zeros=True)
     return read_observations(
-        predictors, y=parts, weights=weights, frequencies=frequencies, clusters=clusters
+        predictors,
+        y=parts,
+        weights=weights,
+        frequencies=frequencies,
+        clusters=clusters,
+        precision=None if precision is None else read_covariates(precision, "precision"),
     )
 
 
@@ -25,9 +36,13 @@ def whiten_predictors(observations: Observations, workers: int | None, n_coupled
     x, y = observations.covariates, observations.y
     assert x is not None and y is not None
     layout = Layout(x.name, x.encoding)
-    layout.check_names()
-    check_enough_rows(x.name, observations.n_observations, layout.n_columns)
     rows = open_rows(
         observations, workers, layout.width + y.n_columns, layout.n_columns * n_coupled
     )
-    return whiten(rows, Wording(layout), lambda: x.numeric and check_finite(x.numeric, workers))
+    return whiten_covariates(rows, layout, x.numeric)
+
+
+def whiten_covariates(rows: RowSource, layout: Layout, numeric: Table | None) -> Whitened:
+    layout.check_names()
+    check_enough_rows(layout.name, rows.observations.n_observations, layout.n_columns)
+    return whiten(rows, Wording(layout), lambda: numeric and check_finite(numeric, rows.workers))

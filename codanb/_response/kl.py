@@ -35,6 +35,16 @@ def _share_blocks(chunk: Chunk, coef: Floats) -> tuple[Floats]:
     return (sums.reshape(len(coef), -1, len(coef)).swapaxes(0, 1),)
 
 
+def diagonal_less_outer(diagonal: Floats, outer: Floats) -> Floats:
+    """A softmax's Hessian, in place of `outer`. `diagonal` sums `kron(x x', d)` for vectors d."""
+    n_columns = diagonal.shape[1]
+    n_free = len(diagonal) // n_columns
+    outer *= -1.0
+    own, by_part = np.arange(n_free), outer.reshape(n_columns, n_free, n_columns, n_free)
+    by_part[:, own, :, own] += diagonal.reshape(n_columns, n_free, n_columns).swapaxes(0, 1)
+    return outer
+
+
 def lone_variances(blocks: Floats, x: Floats, shares: Floats, factors: Floats) -> Floats:
     """For each part by itself, the covariance that rows `x` add at a scale of 1.
 
@@ -84,8 +94,9 @@ class Multinomial:
         if not totals.all():
             reject_absent_parts(y)
             raise ValueError(
-                f"y's {y.describe_column(int(totals.argmin()))} is zero in all rows that are "
-                "fitted, or too small beside the other parts to be held as a share. Leave it out."
+                f"In {y.name}, {y.describe_column(int(totals.argmin()))} is zero in all rows that "
+                "are fitted, or too small beside the other parts to be held as a share. Leave it "
+                "out."
             )
         return cls(observed, np.delete(np.arange(len(totals)), totals.argmax()), bool(n_zeros))
 
@@ -103,6 +114,10 @@ class Multinomial:
         values = self.for_all_parts(values)
         return values[..., 1:] - values[..., :1]
 
+    def on(self, rows: RowSource) -> "Multinomial":
+        """For some of the rows."""
+        return replace(self, observed=rows.reduce(_observed_sums)[0])
+
     def start(self) -> Floats:
         """Constant shares."""
         totals, coef = np.log(self.observed[0]), np.zeros((len(self.observed), len(self.free)))
@@ -110,12 +125,11 @@ class Multinomial:
         return coef.ravel()
 
     def expand(self, rows: RowSource, point: Floats) -> Expansion:
-        n_columns, n_free = len(self.observed), len(self.free)
-        normalisers, diagonal, hessian = rows.reduce(_fitted_sums, point.reshape(n_columns, n_free))
-        hessian *= -1.0
-        own, by_part = np.arange(n_free), hessian.reshape(n_columns, n_free, n_columns, n_free)
-        by_part[:, own, :, own] += diagonal.reshape(n_columns, n_free, n_columns).swapaxes(0, 1)
-        observed = self.observed[:, self.free].ravel()
+        normalisers, diagonal, outer = rows.reduce(_fitted_sums, point.reshape(-1, len(self.free)))
+        observed, hessian = (
+            self.observed[:, self.free].ravel(),
+            diagonal_less_outer(diagonal, outer),
+        )
         return Expansion(normalisers - observed @ point, diagonal[:, 0] - observed, hessian)
 
     def scores(self, chunk: Chunk, coef: Floats) -> tuple[Floats, Floats]:
@@ -137,8 +151,7 @@ class Multinomial:
         check_covariance_fits(len(start), 8)
 
         def expander(some: RowSource) -> partial[Expansion]:
-            own = self if some is rows else replace(self, observed=some.reduce(_observed_sums)[0])
-            return partial(own.expand, some)
+            return partial((self if some is rows else self.on(some)).expand, some)
 
         count = rows.observations.n_observations
         minimum = minimise_rows(expander, rows, start, count, partial(self.watch, data))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._fitting.estimate import Estimate
 from .._fitting.inference import critical_value, wald
 from .._fitting.observations import Observations, read_observations
 from .._fitting.result import RegressionResult, frame, plain_index
@@ -29,6 +30,13 @@ def product_index(outer: Any, inner: Any) -> Any:
 def closed_parts(chunk: Chunk) -> Floats:
     y = chunk.y_columns.T
     return y / y.sum(axis=1, keepdims=True)
+
+
+def pearson_residuals(chunk: Chunk, estimate: Estimate) -> Floats:
+    """For one multinomial trial a row."""
+    shares = fitted_shares(chunk, estimate)
+    gap = closed_parts(chunk) - shares
+    return np.where(gap == 0, 0.0, gap / np.sqrt(shares * (1 - shares)))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -140,7 +148,7 @@ class ResponseResult(RegressionResult):
         A frame whose columns are mean, lower and upper, and within each the parts.
         """
         rows, estimate, n_parts = self._read(x_new, "x_new", workers), self._complete, self._n_parts
-        options = estimate.whole.matrix, critical_value(estimate.df, level)
+        options = estimate.whole.matrix, estimate.widening * critical_value(estimate.df, level)
         width = n_parts**2 * (len(estimate.coef) + 2)
         with serial_blas():
             values = self._map(rows, workers, share_intervals, (3, n_parts), *options, width=width)
@@ -181,7 +189,7 @@ class ResponseResult(RegressionResult):
             rows = self._rows(observations, workers, 2 * n_parts * len(estimate.coef))
             names, values, gradients = marginal_effects(rows, estimate, x)
             deviations = estimate.deviations(gradients.reshape(values.size, -1))
-        columns = wald(values.ravel(), deviations, estimate.df, level)
+        columns = wald(values.ravel(), deviations, estimate.df, level, estimate.widening)
         return frame(columns, product_index(plain_index(names, "term"), self._parts()))
 
     def _describe(self, title: str) -> str:

@@ -1,0 +1,1 @@
+"""Dirichlet and Dirichlet-multinomial regression."""
