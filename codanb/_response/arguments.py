@@ -18,7 +18,8 @@ def read_arguments(
     y_name: str = "y",
 ) -> Observations:
     """The values of x and y are left for the first passes to check."""
-    predictors, parts = read_covariates(x, "x"), read_table(y, y_name, vector="column")
+    predictors = None if x is None else read_covariates(x, "x")
+    parts = read_table(y, y_name, vector="column")
     if parts.n_columns < 2:
         check_parts(parts, zeros=True)
     return read_observations(
@@ -33,13 +34,12 @@ def read_arguments(
 
 def whiten_predictors(observations: Observations, workers: int | None, n_coupled: int) -> Whitened:
     """`n_coupled` linear predictors share the largest matrix that a pass will sum."""
-    x, y = observations.covariates, observations.y
-    assert x is not None and y is not None
-    layout = Layout(x.name, x.encoding)
+    y, layout = observations.y, Layout("x", observations.encoding)
+    assert y is not None
     rows = open_rows(
         observations, workers, layout.width + y.n_columns, layout.n_columns * n_coupled
     )
-    return whiten_covariates(rows, layout, x.numeric)
+    return whiten_covariates(rows, layout, observations.numeric)
 
 
 def whiten_covariates(rows: RowSource, layout: Layout, numeric: Table | None) -> Whitened:

@@ -8,12 +8,20 @@ import numpy as np
 
 from .._fitting.estimate import Estimate
 from .._fitting.inference import critical_value, wald
+from .._fitting.layout import Layout
 from .._fitting.observations import Observations, read_observations
 from .._fitting.result import RegressionResult, frame, plain_index
 from .._fitting.source import Chunk, RowSource, open_rows
 from .._runtime.blas import serial_blas
 from .._runtime.typing import Data, Floats, Labelled
-from .._tables import check_finite, check_fits_in_memory, check_parts, read_covariates, read_table
+from .._tables import (
+    Covariates,
+    check_finite,
+    check_fits_in_memory,
+    check_parts,
+    read_covariates,
+    read_table,
+)
 from .._tables.labels import label
 from .marginal import marginal_effects
 from .shares import fitted_shares, share_intervals
@@ -25,6 +33,20 @@ def product_index(outer: Any, inner: Any) -> Any:
 
     levels = [outer.repeat(len(inner)), inner[np.tile(np.arange(len(inner)), len(outer))]]
     return pd.MultiIndex.from_arrays(levels)
+
+
+def read_like(x: Data, name: str, layout: Layout, workers: int | None) -> Covariates | None:
+    """New rows of a fit's predictors, checked."""
+    if layout.encoding is None:
+        if x is not None:
+            raise ValueError(f"The fit had no predictors in {layout.name}. Pass {name}=None.")
+        return None
+    if x is None:
+        raise ValueError(f"The fit had predictors in {layout.name}. Pass these rows' as {name}.")
+    found = read_covariates(x, name, layout.encoding)
+    if found.numeric is not None:
+        check_finite(found.numeric, workers)
+    return found
 
 
 def closed_parts(chunk: Chunk) -> Floats:
@@ -86,9 +108,7 @@ class ResponseResult(RegressionResult):
         zeros: bool = True,
         **sizes: Data,
     ) -> Observations:
-        predictors, parts = read_covariates(x, name, self._estimate.design.layout.encoding), None
-        if predictors.numeric is not None:
-            check_finite(predictors.numeric, workers)
+        predictors, parts = read_like(x, name, self._estimate.design.layout, workers), None
         if y is not None:
             parts = read_table(y, "y", columns=self.part_names, n_columns=self._n_parts)
             check_parts(parts, zeros=zeros, workers=workers)
@@ -112,7 +132,7 @@ class ResponseResult(RegressionResult):
         values = rows.map(step, shape, self._estimate, *options)
         if np.isnan(values.min()):
             x, row = (
-                observations.covariates,
+                observations.covariates or observations.precision or observations.y,
                 np.isnan(values.reshape(len(values), -1)).any(axis=1).argmax(),
             )
             assert x is not None
@@ -182,6 +202,8 @@ class ResponseResult(RegressionResult):
         effects sum to zero.
         """
         estimate, n_parts = self._complete, self._n_parts
+        if estimate.design.layout.encoding is None:
+            raise ValueError("The fit had no predictors in x, and so has no marginal effects.")
         shape = (6, len(estimate.coef), n_parts, estimate.coef.size)
         check_fits_in_memory(shape, "The effects' gradients", "Use fewer parts or predictors.")
         observations = self._read(x, "x", workers, weights=weights, frequencies=frequencies)

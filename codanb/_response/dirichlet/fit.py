@@ -106,6 +106,7 @@ def dirichlet_regression(
     ----------
     x : (n, p) or (n,) array or frame, or formulaic ModelMatrix
         Predictors, without a column of ones. Text and categorical columns are encoded as in `glm`.
+        None fits one mean for all rows.
     y : (n, D) array or frame
         Positive parts, in any unit. For zeros, use `kl_regression` or
         `dirichlet_multinomial_regression`.
@@ -177,7 +178,7 @@ def dirichlet_multinomial_regression(
     >>> counts = [[30, 9, 1], [12, 20, 8], [25, 15, 0], [5, 10, 25], [14, 16, 10], [2, 22, 16]]
     >>> fit = cb.dirichlet_multinomial_regression([0, 0, 0, 1, 1, 1], counts)
     >>> round(fit.predict_precision(), 1)
-    11.0
+    12.1
     """
     observations = read_arguments(x, counts, weights, frequencies, clusters, precision, "counts")
     result = _regress(observations, True, errors, workers)

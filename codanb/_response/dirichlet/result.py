@@ -13,9 +13,9 @@ from ..._fitting.observations import Observations, read_observations
 from ..._fitting.result import covariate_groups, joint_tests, plain_index
 from ..._fitting.source import Chunk
 from ..._runtime.typing import Data, Floats, Labelled
-from ..._tables import Covariates, check_finite, read_covariates, read_flag, read_table
+from ..._tables import Covariates, read_flag, read_table
 from ..._tables.labels import label
-from ..result import ResponseResult, pearson_residuals, product_index
+from ..result import ResponseResult, pearson_residuals, product_index, read_like
 from .likelihood import MULTINOMIAL, Dirichlet, check_response
 
 PRECISION = "log precision"
@@ -121,17 +121,7 @@ class DirichletResult(ResponseResult):
         return super()._tests() + [(f"{PRECISION}:{name}", test) for name, test in found]
 
     def _read_precision(self, precision: Data, workers: int | None) -> Covariates | None:
-        encoding = self._precision_design.layout.encoding
-        if encoding is None:
-            if precision is not None:
-                raise ValueError("The fit's precision has no predictors. Leave precision out.")
-            return None
-        if precision is None:
-            raise ValueError("The fit's precision has predictors. Pass these rows' as precision.")
-        found = read_covariates(precision, "precision", encoding)
-        if found.numeric is not None:
-            check_finite(found.numeric, workers)
-        return found
+        return read_like(precision, "precision", self._precision_design.layout, workers)
 
     def _by_row(
         self,
