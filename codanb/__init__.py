@@ -29,6 +29,8 @@ from ._local.tuning import KernelTuning, KNNTuning, TuningResult, tune_alpha_ker
 from ._reduction.epca.fit import epca
 from ._reduction.pca import pca
 from ._reduction.result import Reduction
+from ._response.dirichlet.fit import dirichlet_multinomial_regression, dirichlet_regression
+from ._response.dirichlet.result import DirichletResult
 from ._response.linear import LinearResponseResult, kl_regression, logratio_regression
 from ._response.regions import PredictionRegion, prediction_region
 from ._response.result import ResponseResult
@@ -47,6 +49,7 @@ __all__ = [
     "CollinearityError",
     "ConvergenceWarning",
     "CoordinateMap",
+    "DirichletResult",
     "GLMResult",
     "GLMTuning",
     "ICEResult",
@@ -78,6 +81,8 @@ __all__ = [
     "coordinates",
     "count_chi_square",
     "count_frequencies",
+    "dirichlet_multinomial_regression",
+    "dirichlet_regression",
     "epca",
     "fit_alpha_kernel",
     "fit_alpha_knn",

@@ -8,6 +8,7 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from error
 
+from ._dirichlet import DirichletMultinomialRegressor, DirichletRegressor
 from ._glm import GLMClassifier, GLMRegressor
 from ._lasso import LassoClassifier, LassoRegressor
 from ._linear import KLRegressor, LogRatioRegressor
@@ -20,6 +21,8 @@ __all__ = [
     "AlphaKNNRegressor",
     "AlphaKernelRegressor",
     "CodaPCA",
+    "DirichletMultinomialRegressor",
+    "DirichletRegressor",
     "GLMClassifier",
     "GLMRegressor",
     "KLRegressor",
