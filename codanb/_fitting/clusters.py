@@ -39,20 +39,11 @@ def _scores(chunk: Chunk, likelihood: Scored, solution: Solution, robust: bool) 
     return _Scores(chunk.terms, scores * chunk.weights, chunk.clusters, leverages)
 
 
-def _sum_by_cluster(
-    rows: RowSource, likelihood: Scored, solution: Solution, totals: Floats, robust: bool
-) -> Floats:
-    """Fill in each cluster's score, and return its leverage, or 0 if that is not wanted."""
-    leverages = np.zeros((1, 1, totals.shape[2]))
-
-    def add(found: _Scores) -> None:
-        kernels.add_by_cluster(found.terms, found.scores, found.clusters, totals)
-        if found.leverages is not None:
-            intercept = Terms(found.terms.dense[:1], found.terms.indicators[:0], 1)
-            kernels.add_by_cluster(intercept, found.leverages[None], found.clusters, leverages)
-
-    rows.accumulate(_scores, add, likelihood, solution, robust)
-    return leverages[0, 0]
+def _add_scores(found: _Scores, totals: Floats, leverages: Floats) -> None:
+    kernels.add_by_cluster(found.terms, found.scores, found.clusters, totals)
+    if found.leverages is not None:
+        intercept = Terms(found.terms.dense[:1], found.terms.indicators[:0], 1)
+        kernels.add_by_cluster(intercept, found.leverages[None], found.clusters, leverages)
 
 
 class _Jackknifed(NamedTuple):
@@ -125,12 +116,14 @@ def cluster_meat(rows: RowSource, likelihood: Scored, solution: Solution, robust
     assert rows.observations.clusters is not None
     n_clusters, n_columns = len(rows.observations.clusters.levels), len(solution.coef)
     shape = (*solution.coef.shape, n_clusters)
-    check_fits_in_memory(shape, "The clusters' scores", "Use fewer clusters or predictors.")
-    totals, heavy = np.zeros(shape), np.arange(n_clusters)
-    if not robust or n_clusters > _FEW_CLUSTERS:
-        leverages = _sum_by_cluster(rows, likelihood, solution, totals, robust)
+    check_fits_in_memory((2, *shape), "The clusters' scores", "Use fewer clusters or predictors.")
+    if robust and n_clusters <= _FEW_CLUSTERS:
+        totals, heavy = np.zeros(shape), np.arange(n_clusters)
+    else:
+        shapes = [shape, (1, 1, n_clusters)]
+        totals, leverages = rows.fold(_scores, _add_scores, shapes, likelihood, solution, robust)
         heavy = np.flatnonzero(leverages > _SLIGHT_LEVERAGE)
-        totals *= 1 / (1 - np.minimum(leverages, _SLIGHT_LEVERAGE))
+        totals = totals * (1 / (1 - np.minimum(leverages, _SLIGHT_LEVERAGE)))
 
     size, found = max(1, _BATCH_CELLS // n_columns**2), []
     batches = [heavy[start : start + size] for start in range(0, len(heavy), size)]

@@ -20,7 +20,7 @@ from .likelihood import Scored, Solution
 from .newton import inverse
 from .source import Chunk, RowSource
 
-_LEAST_RESIDUAL_SHARE = 0.25  # of a row's variance; the pooled variance makes up for the rest
+_LEAST_RESIDUAL_SHARE = 0.1  # of a row's variance; the pooled variance makes up for the rest
 _HIGH_LEVERAGE = 2.0  # times the mean leverage, by the usual rule of thumb
 _LONE_LEVERAGE = 0.05  # above this, a row begins to decide a coefficient by itself
 _LONE_SHARE = 0.35  # of what such a row borrows, that comes from the variance at its own mean
@@ -63,7 +63,8 @@ def row_factors(
     leverage = quadratic_forms(terms or chunk.terms, inverse_gram) * precision
     leverage *= chunk.relative_weights
     left = np.maximum(1 - leverage, 0.0)
-    own = squared / np.maximum(left, _LEAST_RESIDUAL_SHARE)
+    # From HC2 at no leverage to HC3 at full: a lone row's variance may well be the largest.
+    own = squared / np.maximum(left, _LEAST_RESIDUAL_SHARE) ** (2 - left)
     # A few residuals make a noisy variance, which the t distribution's many df do not allow for.
     high = _HIGH_LEVERAGE * len(inverse_gram) / chunk.observations.n_observations
     borrowed = squared * (leverage + left * np.maximum(leverage - high, 0.0))

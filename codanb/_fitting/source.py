@@ -48,7 +48,8 @@ class Chunk:
 
     def position(self, row: int) -> int:
         """Where a row of this chunk stands in the caller's data."""
-        return self.rows.start + row if isinstance(self.rows, slice) else int(self.rows[row])
+        own = self.rows.start + row if isinstance(self.rows, slice) else int(self.rows[row])
+        return self.observations.first_row + own
 
     def read(self, table: Table | None) -> Stored:
         if table is None:
@@ -140,9 +141,60 @@ class RowSource:
     workers: int | None
     width: int  # numbers that a step holds for each row
     chunk_length: int
-    positions: Ints | None
     design: Any = None  # gives each chunk its `terms`
     advance: Callable[[int], None] = _no_progress  # is told of each pass
+
+    @property
+    def n_rows(self) -> int:
+        raise NotImplementedError
+
+    def collect(self, step: Callable[..., Value], *options: Any) -> list[Value]:
+        """Each chunk's `step(chunk, *options)`."""
+        raise NotImplementedError
+
+    def reduce(self, step: Callable[..., tuple[Any, ...]], *options: Any) -> tuple[Any, ...]:
+        """Add up, field by field, the tuples of numbers and new arrays that the step returns."""
+        raise NotImplementedError
+
+    def fold(
+        self,
+        step: Callable[..., Any],
+        add: Callable[..., object],
+        shapes: list[tuple[int, ...]],
+        *options: Any,
+    ) -> tuple[Floats, ...]:
+        """For sums too large to make for each chunk: `add(result, *totals)` updates them."""
+        raise NotImplementedError
+
+    def map(self, step: Callable[..., Floats], shape: tuple[int, ...], *options: Any) -> Floats:
+        """Join the step's results, which have this shape for each row."""
+        raise ValueError("This needs all rows on one machine. Call .compute() on the arguments.")
+
+    def select(self, rows: Ints) -> "RowSource":
+        """Some of the rows, in ascending order, with the weights that they have here."""
+        raise NotImplementedError
+
+    def head(self) -> "RowSource":
+        """The first chunk, which is this very source if it has no more."""
+        raise NotImplementedError
+
+    def of_clusters(self, batches: list[Ints]) -> Iterator["RowSource"]:
+        """The rows of each batch of clusters. No cluster is in two."""
+        raise NotImplementedError
+
+    def sample(self, size: int, seed: int = 0) -> "RowSource":
+        return self.select(np.sort(np.random.default_rng(seed).integers(self.n_rows, size=size)))
+
+    def with_design(self, design: Encoder) -> "RowSource":
+        """This source, from now on under another design."""
+        self.design = design
+        return self
+
+
+@dataclass(slots=True)
+class LocalRows(RowSource):
+    positions: Ints | None = None
+    holds: bool = True  # whether chunks that are few may be kept for later passes
     _held: list[Chunk] = field(default_factory=list)
 
     @property
@@ -157,7 +209,7 @@ class RowSource:
         if self._held:
             return self._held
         chunks = [self._chunk(span) for span in even_ranges(self.n_rows, self.chunk_length)]
-        if self.n_rows * self.width <= _MOST_HELD_CELLS:
+        if self.holds and self.n_rows * self.width <= _MOST_HELD_CELLS:
             self._held = chunks
         return chunks
 
@@ -178,13 +230,11 @@ class RowSource:
         self.advance(1)
 
     def collect(self, step: Callable[..., Value], *options: Any) -> list[Value]:
-        """Each chunk's result."""
         results: list[Value] = []
         self.accumulate(step, results.append, *options)
         return results
 
     def reduce(self, step: Callable[..., tuple[Any, ...]], *options: Any) -> tuple[Any, ...]:
-        """Add up, field by field, the tuples of numbers and new arrays that the step returns."""
         totals: list[Any] = []
 
         def add(partial: tuple[Any, ...]) -> None:
@@ -197,8 +247,18 @@ class RowSource:
         self.accumulate(step, add, *options)
         return tuple(totals)
 
+    def fold(
+        self,
+        step: Callable[..., Any],
+        add: Callable[..., object],
+        shapes: list[tuple[int, ...]],
+        *options: Any,
+    ) -> tuple[Floats, ...]:
+        totals = tuple(map(np.zeros, shapes))
+        self.accumulate(step, lambda found: add(found, *totals), *options)
+        return totals
+
     def map(self, step: Callable[..., Floats], shape: tuple[int, ...], *options: Any) -> Floats:
-        """Join the step's results, which have this shape for each row."""
         check_fits_in_memory((self.n_rows, *shape), "The result", "Pass fewer rows at a time.")
         out, filled = np.empty((self.n_rows, *shape)), 0
 
@@ -210,13 +270,11 @@ class RowSource:
         self.accumulate(step, add, *options)
         return out
 
-    def select(self, rows: Ints) -> "RowSource":
-        """Some of the rows, with the weights that they have here."""
+    def select(self, rows: Ints) -> "LocalRows":
         positions = rows if self.positions is None else self.positions[rows]
         return replace(self, positions=positions, advance=_no_progress, _held=[])
 
     def of_clusters(self, batches: list[Ints]) -> Iterator["RowSource"]:
-        """The rows of each batch of clusters. No cluster is in two."""
         clusters = self.observations.clusters
         assert clusters is not None
         if len(batches) == 1 and len(batches[0]) == len(clusters.levels):
@@ -231,18 +289,13 @@ class RowSource:
             ends = np.cumsum(np.bincount(places))[: len(batches)]
             yield from map(self.select, np.split(np.argsort(places, kind="stable"), ends)[:-1])
 
-    def sample(self, size: int, seed: int = 0) -> "RowSource":
-        return self.select(np.sort(np.random.default_rng(seed).integers(self.n_rows, size=size)))
-
-    def head(self) -> "RowSource":
-        """The first chunk."""
+    def head(self) -> "LocalRows":
         chunks = self._chunks()
         if len(chunks) == 1:
             return self
         return replace(self.select(np.arange(chunks[0].size)), _held=self._held[:1])
 
-    def with_design(self, design: Encoder) -> "RowSource":
-        """The same rows under another design. This source is then used up."""
+    def with_design(self, design: Encoder) -> "LocalRows":
         for chunk in self._held:
             chunk.design = design
             chunk.__dict__.pop("terms", None)
@@ -256,4 +309,10 @@ def open_rows(
     """For steps that hold `width` numbers a row, and return a square matrix of size `n_summed`."""
     worth_merging = _MERGE_COST * n_summed**2 // (width**2 + _ROW_OVERHEAD)
     length = min(CELLS_PER_TASK, max(_LEAST_CHUNK, _CELLS_PER_CHUNK // width, worth_merging))
-    return RowSource(observations, workers, width, length, observations.positions)
+    if (spread := observations.spread) is None:
+        return LocalRows(observations, workers, width, length, positions=observations.positions)
+    from .dask_source import DaskRows
+
+    return DaskRows(
+        observations, workers, width, length, partitions=spread.partitions, sizes=spread.sizes
+    )

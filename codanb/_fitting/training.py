@@ -22,19 +22,17 @@ def _checksums(chunk: Chunk) -> tuple[int, ...]:
     labels = [column.codes[chunk.rows] for column in (found.clusters, found.by) if column]
     stored = [chunk.covariates, *(chunk.read(table) for table in tables if table)]
     stored += [as_stored(codes[:, None]) for codes in chunk.codes + labels]
-    return chunk.position(0), *(int(checksum(table)) for table in stored)
+    return tuple(int(checksum(table, chunk.position(0))) for table in stored)
 
 
 def fingerprint(observations: Observations, workers: int | None) -> int:
     """A number that changes if any value in the rows does."""
-    tables = [
-        observations.parts,
-        observations.y,
-        observations.numeric,
-    ]
+    if observations.spread is not None:
+        return observations.spread.fingerprint
+    tables = [observations.parts, observations.y, observations.numeric]
     width = max(table.n_columns for table in tables if table)
-    rows = open_rows(replace(observations, derive=None), workers, width)
-    return hash(tuple(rows.collect(_checksums)))
+    rows = open_rows(replace(observations, positions=None), workers, width)
+    return hash(tuple(total % 2**64 for total in rows.reduce(_checksums)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from .._kernels import simplex
 from .._kernels.logratio import ILR
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import ZERO_REMEDY, Table, check_finite, check_parts, read_number, read_table
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label_rows, numbered
 from .._tables.rowwise import map_rows
 from .logratio import compositions, log_ratios, read_coordinates
@@ -30,6 +31,7 @@ def alpha_coordinates(parts: Table, alpha: float, workers: int | None) -> Floats
     return map_rows(simplex.alpha_transform, [parts], options, parts.n_columns - 1, workers)
 
 
+@lazy_for_dask("x")
 def alpha_transform(x: Data, alpha: float, *, workers: int | None = None) -> Labelled:
     """The α-transformation, ``H (D closure(x**alpha) - 1) / alpha``, with H the Helmert basis.
 
@@ -57,6 +59,7 @@ def alpha_transform(x: Data, alpha: float, *, workers: int | None = None) -> Lab
     return label_coordinates(values, parts, names, Map("alpha", alpha))
 
 
+@lazy_for_dask("z")
 def alpha_transform_inv(z: Data, alpha: float, *, workers: int | None = None) -> Labelled:
     """The inverse of `alpha_transform`, as closed rows.
 

@@ -2,6 +2,7 @@
 
 from .._kernels import simplex
 from .._runtime.typing import Data, Labelled
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label_values
 from .._tables.rowwise import broadcast, map_rows, read_pair
 
@@ -12,6 +13,7 @@ def _divergence(y: Data, fitted: Data, name: str, workers: int | None) -> Labell
     return label_values(values[:, 0], tables[0], name)
 
 
+@lazy_for_dask("y", "fitted")
 def kl_divergence(y: Data, fitted: Data, *, workers: int | None = None) -> Labelled:
     """The Kullback-Leibler divergence of each pair of closed rows, ``sum(y * log(y / fitted))``.
 
@@ -26,6 +28,7 @@ def kl_divergence(y: Data, fitted: Data, *, workers: int | None = None) -> Label
     return _divergence(y, fitted, "kl", workers)
 
 
+@lazy_for_dask("y", "fitted")
 def js_divergence(y: Data, fitted: Data, *, workers: int | None = None) -> Labelled:
     """The Jensen-Shannon divergence of each pair of closed rows.
 

@@ -11,6 +11,7 @@ from .._runtime.blas import serial_blas
 from .._runtime.parallel import map_ranges, rows_per_task
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import Table, check_finite, check_parts, conform, find_part, read_table, reject_cells
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label_rows, numbered
 from .._tables.rowwise import new_rows
 from .bases import check_basis
@@ -75,6 +76,7 @@ def _step(table: Table, basis: Floats | None) -> int:
     return 4 * step if table.n_rows > 16 * step and table.in_row_order else step
 
 
+@lazy_for_dask("x")
 def clr(x: Data, *, workers: int | None = None) -> Labelled:
     """Centred log-ratios, ``log(x) - mean(log(x))`` in each row.
 
@@ -96,6 +98,7 @@ def clr(x: Data, *, workers: int | None = None) -> Labelled:
     return label_rows(log_ratios(parts, CLR, workers), parts, parts.columns)
 
 
+@lazy_for_dask("z")
 def clr_inv(z: Data, *, workers: int | None = None) -> Labelled:
     """The inverse of `clr`: ``closure(exp(z))``, computed so that it never overflows.
 
@@ -116,6 +119,7 @@ def clr_inv(z: Data, *, workers: int | None = None) -> Labelled:
     return label_rows(compositions(table, CLR, workers), table, table.columns)
 
 
+@lazy_for_dask("x")
 def alr(x: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labelled:
     """Additive log-ratios: the log of each other part over the part `ref`.
 
@@ -142,6 +146,7 @@ def alr(x: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labelled:
     return label_coordinates(values, parts, names, Map("alr"))
 
 
+@lazy_for_dask("z")
 def alr_inv(z: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labelled:
     """The inverse of `alr`, as closed rows.
 
@@ -181,6 +186,7 @@ def alr_inv(z: Data, ref: Hashable = 0, *, workers: int | None = None) -> Labell
     return label_rows(compositions(table, ALR, workers, ref=position), table, names)
 
 
+@lazy_for_dask("x")
 def ilr(x: Data, basis: Data = None, *, workers: int | None = None) -> Labelled:
     """Isometric log-ratios, ``clr(x) @ basis.T``.
 
@@ -231,6 +237,7 @@ def read_coordinates(z: Data, prefix: str) -> Table:
     return table
 
 
+@lazy_for_dask("z")
 def ilr_inv(z: Data, basis: Data = None, *, workers: int | None = None) -> Labelled:
     """The inverse of `ilr`: ``clr_inv(z @ basis)``, as closed rows.
 

@@ -9,11 +9,13 @@ from .._kernels.logratio import CLR
 from .._runtime.blas import serial_blas
 from .._runtime.typing import Data, Labelled
 from .._tables import ZERO_REMEDY, check_fits_in_memory, read_number, read_parts, read_table
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label, label_rows, label_values
 from .._tables.rowwise import broadcast, map_rows, read_pair
 from .logratio import log_ratios
 
 
+@lazy_for_dask("x")
 def closure(x: Data, total: float = 1.0, *, workers: int | None = None) -> Labelled:
     """Rescale each row of `x`, of shape (..., D), so that it sums to `total`.
 
@@ -29,6 +31,7 @@ def closure(x: Data, total: float = 1.0, *, workers: int | None = None) -> Label
     return label_rows(values, parts, parts.columns)
 
 
+@lazy_for_dask("x", "y")
 def perturb(x: Data, y: Data, *, workers: int | None = None) -> Labelled:
     """Addition in the simplex, ``closure(x * y)``.
 
@@ -45,6 +48,7 @@ def perturb(x: Data, y: Data, *, workers: int | None = None) -> Labelled:
     return label_rows(values, first, first.columns)
 
 
+@lazy_for_dask("x")
 def power(x: Data, a: float, *, workers: int | None = None) -> Labelled:
     """Scalar multiplication in the simplex, ``closure(x**a)``, for any finite `a`.
 
@@ -69,6 +73,7 @@ def _compare_clr(x: Data, y: Data, distance: bool, workers: int | None) -> Label
     return label_values(values[:, 0], tables[0])
 
 
+@lazy_for_dask("x", "y")
 def aitchison_inner(x: Data, y: Data, *, workers: int | None = None) -> Labelled:
     """The Aitchison inner product of each pair of rows, ``sum(clr(x) * clr(y))``.
 
@@ -82,6 +87,7 @@ def aitchison_inner(x: Data, y: Data, *, workers: int | None = None) -> Labelled
     return _compare_clr(x, y, False, workers)
 
 
+@lazy_for_dask("x", "y")
 def aitchison_distance(x: Data, y: Data, *, workers: int | None = None) -> Labelled:
     """The Aitchison distance of each pair of rows, ``norm(clr(x) - clr(y))``.
 

@@ -10,7 +10,7 @@ from .._fitting.design import Design, Whitened, check_enough_rows, whiten
 from .._fitting.layout import Layout, Wording
 from .._fitting.observations import Observations
 from .._fitting.result import Group
-from .._fitting.source import open_rows
+from .._fitting.source import Chunk, open_rows
 from .._runtime.typing import Data, Floats, Ints
 from .._tables import Labels, Table, check_finite, read_labels, reject_absent_parts
 from .._tables.names import quote
@@ -120,6 +120,11 @@ class CompositionTerms:
         return replace(labels, codes=codes, levels=self.groups)
 
 
+def _group_sizes(chunk: Chunk, count: int) -> tuple[Ints]:
+    assert chunk.observations.by is not None
+    return (np.bincount(chunk.observations.by.codes[chunk.rows], chunk.frequencies, count),)
+
+
 def composition_terms(
     coordinates: Coordinates | None, observations: Observations, workers: int | None
 ) -> CompositionTerms:
@@ -130,8 +135,7 @@ def composition_terms(
         raise ValueError("by gives each group its own slopes on the parts. Pass it as a covariate.")
     if len(by.levels) == 1:
         raise ValueError(f"by is always {quote(by.levels[0])}. Leave it out.")
-    used, counts = observations.used, observations.frequencies
-    sizes = np.bincount(by.codes[used], None if counts is None else counts.values[used, 0])
+    (sizes,) = open_rows(observations, workers, 2).reduce(_group_sizes, len(by.levels))
     least = len(coordinates.terms) - len(coordinates.indicated) + 1
     if sizes.min() < least:
         raise ValueError(
@@ -170,7 +174,8 @@ def whiten_terms(
 
 def _validate(observations: Observations, coordinates: Coordinates | None) -> None:
     if observations.parts is not None and coordinates is not None:
-        coordinates.check(observations.parts, None)
+        if observations.spread is None:
+            coordinates.check(observations.parts, None)
         reject_absent_parts(observations.parts)
     if observations.numeric is not None:
         check_finite(observations.numeric)

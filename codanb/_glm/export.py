@@ -98,6 +98,8 @@ def to_statsmodels(
     from statsmodels.genmod.generalized_linear_model import GLM
     from statsmodels.regression.linear_model import OLS, WLS
 
+    if observations.spread is not None:
+        raise ValueError("statsmodels needs all rows in memory. Call .compute(), and fit again.")
     family, estimate = model.family, model.estimate
     is_least_squares = isinstance(family, Gaussian) and family.peer is None
     cov_type = _read_covariance(cov_type, cov_kwds, is_least_squares)

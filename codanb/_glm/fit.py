@@ -3,12 +3,14 @@
 from functools import partial
 from typing import Any
 
+from .._fitting.distributed import read_distributed
 from .._fitting.estimate import read_errors
 from .._fitting.newton import warn_unconverged
 from .._fitting.observations import Observations, read_observations
 from .._fitting.training import Deferred, Training, fingerprint
 from .._runtime.typing import Data
 from .._tables import read_covariates, read_flag, read_labels, read_vector
+from .._tables.partitions import is_distributed
 from .coordinates import Coordinates, choose_coordinates, read_composition
 from .families import Family
 from .foreign import read_family
@@ -105,6 +107,12 @@ def glm(
         "clusters": clusters,
     }
     read = partial(read_arguments, parts, y, distribution, coords, covariates, by, **others)
+    if is_distributed(parts, y, covariates, by, *others.values()):
+        check = partial(_check_partition, distribution, coords, n_components, alpha)
+        arguments = {"parts": parts, "y": y, "covariates": covariates, "by": by, **others}
+        read = partial(
+            read_distributed, arguments, check, part_names=getattr(coords, "part_names", None)
+        )
     observations = read()
     errors, progress = read_errors(errors, observations), read_flag(progress, "progress")
     coordinates = check_coordinates(observations, coords, n_components, alpha, workers)
@@ -129,15 +137,28 @@ def glm(
     )
 
 
-def read_arguments(
-    parts: Data, y: Data, family: Family, coords: Any, covariates: Data, by: Data, **others: Data
-) -> Observations:
-    """y is checked, but not the values of parts and covariates."""
-    if others.get("exposure") is not None and not family.has_log_link:
+def _check_exposure(exposure: Data, family: Family) -> None:
+    if exposure is not None and not family.has_log_link:
         raise ValueError(
             f"exposure needs a log link, which the {family.name} family lacks. Leave it out, or "
             "pass it as a covariate."
         )
+
+
+def _check_partition(
+    family: Family, coords: Any, n_components: Any, alpha: Any, rows: Observations
+) -> None:
+    _check_exposure(rows.exposure, family)
+    family.check(read_vector(rows.y, "y"))
+    if rows.parts is not None:
+        choose_coordinates(rows.parts, coords, n_components, alpha).check(rows.parts, 1)
+
+
+def read_arguments(
+    parts: Data, y: Data, family: Family, coords: Any, covariates: Data, by: Data, **others: Data
+) -> Observations:
+    """y is checked, but not the values of parts and covariates."""
+    _check_exposure(others.get("exposure"), family)
     table = None if parts is None else read_composition(parts, coords)
     response = read_vector(y, "y")
     family.check(response)
@@ -157,7 +178,8 @@ def check_coordinates(
             )
         return None
     coordinates = choose_coordinates(parts, coords, n_components, alpha)
-    if coordinates.kind != "ilr" or observations.by:  # the design's first pass checks plain ilr
+    # The design's first pass checks plain ilr, and partitions have been checked.
+    if (coordinates.kind != "ilr" or observations.by) and observations.spread is None:
         coordinates.check(parts, workers)
     return coordinates
 

@@ -140,12 +140,8 @@ def fit_model(
             coordinates, scores = fit_reduction(
                 coordinates, observations, n_components, workers, progress
             )
-        if (
-            coordinates is not None
-            and observations.parts
-            and coordinates.kind == "epca"
-            and scores is None
-        ):
+        is_slow = coordinates is not None and coordinates.kind == "epca" and not observations.spread
+        if is_slow and coordinates and observations.parts and scores is None:
             scores = coordinates.apply(observations.parts, workers)  # too slow for every pass
         terms = composition_terms(coordinates, observations, workers)
         data = whiten_terms(terms, terms.attach(observations, scores), workers)

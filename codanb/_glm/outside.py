@@ -13,6 +13,7 @@ from .._geometry.bases import check_basis
 from .._runtime.blas import serial_blas
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import check_finite, read_number, read_table
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label_rows
 from .._tables.names import find_columns
 from . import effects
@@ -54,6 +55,7 @@ class CoordinateMap:
     def names(self) -> list[Hashable]:
         return self._coordinates.terms
 
+    @lazy_for_dask("parts", columns=lambda space: space.names)
     def transform(self, parts: Data, *, workers: int | None = None) -> Labelled:
         """The coordinates of each row. A frame is matched by name, and gives a frame."""
         table = self._coordinates.read(parts, "parts")

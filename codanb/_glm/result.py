@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from .._reduction.result import Reduction
 from .._runtime.errors import InferenceWarning
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import check_finite, read_covariates, read_flag, read_table, read_vector
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label
 from . import effects
 from .coordinates import Coordinates
@@ -169,6 +170,11 @@ class GLMResult(RegressionResult):
         groups = model.terms.read_groups(by, 1 if table is None else table.n_rows)
         return read_observations(encoded, table, response, exposure=exposure, by=groups)
 
+    def _portable(self) -> "GLMResult":
+        """For workers that only predict: pickling the rest could start a pass over the rows."""
+        return replace(self, _full=None, _loglik=Deferred("loglik", Training(), None))
+
+    @lazy_for_dask("parts", "covariates", "exposure", "by", columns=lambda fit: None)
     def predict(
         self,
         parts: Data = None,

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._fitting.census import keep_rows
 from .._fitting.estimate import read_errors
-from .._fitting.observations import Observations, keep_rows
+from .._fitting.observations import Observations
 from .._fitting.result import frame, plain_index
 from .._reduction.result import Reduction
 from .._runtime.errors import InferenceWarning

@@ -1,12 +1,12 @@
 """KL regression and log-ratio regression: compositions whose log-ratios are linear in x."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from .._fitting.covariance import Blocks, Kronecker
+from .._fitting.distributed import read_distributed
 from .._fitting.estimate import Estimate, estimate_from, read_errors
 from .._fitting.least_squares import LeastSquares, responses
 from .._fitting.newton import warn_unconverged
@@ -15,7 +15,8 @@ from .._fitting.source import Chunk
 from .._fitting.training import Deferred, Training, fingerprint
 from .._runtime.blas import serial_blas
 from .._runtime.typing import Data, Floats, Labelled
-from .._tables import read_flag
+from .._tables import ZERO_REMEDY, check_parts, read_flag
+from .._tables.partitions import is_distributed
 from .arguments import read_arguments, whiten_predictors
 from .kl import Multinomial
 from .result import ResponseResult, closed_parts
@@ -77,6 +78,10 @@ class LinearResponseResult(ResponseResult):
     def _complete(self) -> Estimate:
         return self._whole.get().estimate
 
+    def _portable(self) -> "LinearResponseResult":
+        """For workers that only predict: pickling the rest could start a pass over the rows."""
+        return replace(self, _whole=Deferred(self._whole.purpose, Training(), None))
+
     def residuals(self, x: Data, y: Data, *, workers: int | None = None) -> Labelled:
         """Pearson residuals, (m, D), with no scale divided out.
 
@@ -128,7 +133,8 @@ def _fit_kl(observations: Observations, errors: str, workers: int | None, whole:
         data = whiten_predictors(observations, workers, observations.y.n_columns - 1)
         likelihood = Multinomial.of(data.rows)
         is_wide = len(likelihood.start()) > max(_MOST_PROMPT_COEFFICIENTS, observations.n_rows)
-        if is_wide and not whole and errors != "model" and observations.clusters is None:
+        is_plain = errors != "model" and observations.clusters is None and not observations.spread
+        if is_wide and is_plain and not whole:
             solution = solve_wide(likelihood, data, errors == "robust")
         else:
             solution = likelihood.solve(data)
@@ -153,9 +159,26 @@ def _fit_logratio(
     )
 
 
+def _check_partition(method: str, rows: Observations) -> None:
+    assert rows.y is not None
+    remedy = f"{ZERO_REMEDY} kl_regression allows zeros."
+    check_parts(rows.y, zeros=method == "kl", zero_remedy=remedy, workers=1)
+
+
 def _regress(
-    method: str, read: Callable[[], Observations], errors: str | None, workers: int | None
+    method: str, data: tuple[Data, ...], errors: str | None, workers: int | None
 ) -> LinearResponseResult:
+    read = partial(read_arguments, *data)
+    if is_distributed(*data):
+        arguments = dict(
+            zip(("covariates", "y", "weights", "frequencies", "clusters"), data, strict=True)
+        )
+        read = partial(
+            read_distributed,
+            arguments,
+            partial(_check_partition, method),
+            renamed={"covariates": "x"},
+        )
     observations = read()
     errors = read_errors(errors, observations, "robust" if method == "kl" else "model")
     refit = partial(_fit_kl if method == "kl" else _fit_logratio, errors=errors, workers=workers)
@@ -220,8 +243,7 @@ def kl_regression(
     array([[0.5 , 0.25, 0.25],
            [0.25, 0.5 , 0.25]])
     """
-    read = partial(read_arguments, x, y, weights, frequencies, clusters)
-    result = _regress("kl", read, errors, workers)
+    result = _regress("kl", (x, y, weights, frequencies, clusters), errors, workers)
     if not result.converged:
         warn_unconverged("kl_regression", result.n_iter)
     return result
@@ -261,5 +283,4 @@ def logratio_regression(
     array([[2.   , 9.   ],
            [2.   , 0.333]])
     """
-    read = partial(read_arguments, x, y, weights, frequencies, clusters)
-    return _regress("logratio", read, errors, workers)
+    return _regress("logratio", (x, y, weights, frequencies, clusters), errors, workers)

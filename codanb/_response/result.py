@@ -22,6 +22,7 @@ from .._tables import (
     read_covariates,
     read_table,
 )
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label
 from .marginal import marginal_effects
 from .shares import fitted_shares, share_intervals
@@ -150,6 +151,7 @@ class ResponseResult(RegressionResult):
             else label(values, index, self.part_names if values.ndim > 1 else None)
         )
 
+    @lazy_for_dask("x_new", columns=lambda fit: fit.part_names or range(fit._n_parts))
     def predict(self, x_new: Data, *, workers: int | None = None) -> Labelled:
         """Closed compositions, (m, D), for the (m, p) predictors `x_new`.
 

@@ -325,12 +325,25 @@ def _from_arrow_table(x: Any, name: str, wanted: Wanted) -> Contents:
     return contents
 
 
+def _not_in_memory(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is lazy, and this call cannot take it so. If it fits in memory, load it: with "
+        ".compute() for Dask, .collect() for polars, or .to_table() for an Arrow dataset."
+    )
+
+
+def reject_lazy(x: Any, name: str) -> None:
+    if hasattr(x, "__dask_graph__") or is_instance(x, "pyarrow.dataset", "Dataset"):
+        raise _not_in_memory(name)
+
+
 def _from_other(x: Any, name: str, vector: str, wanted: Wanted) -> Contents:
+    reject_lazy(x, name)
     import narwhals.stable.v2 as nw
 
     data = nw.from_native(x, pass_through=True, allow_series=True)
     if isinstance(data, nw.LazyFrame):
-        raise ValueError(f"{name} is a lazy frame. Pass the result of its collect() or compute().")
+        raise _not_in_memory(name)
     if isinstance(data, nw.DataFrame):
         names = data.columns
         contents = _from_columns(

@@ -75,7 +75,7 @@ def learn_levels(column: Column, table: Table, j: int) -> tuple[Ints, tuple[Hash
     coded = _without_nulls(column, table, j)
     codes, levels = sort_levels(coded)
     if not coded.categorical:
-        _reject_measurements(codes, levels, table, j)
+        reject_measurements(codes, levels, table, j)
         _reject_spellings(levels, table, j)
     if len(levels) == 1:
         raise ValueError(
@@ -111,7 +111,7 @@ def _without_nulls(column: Column, table: Table, j: int) -> Coded:
     return coded
 
 
-def _reject_measurements(codes: Ints, levels: Sequence[Any], table: Table, j: int) -> None:
+def reject_measurements(codes: Ints, levels: Sequence[Any], table: Table, j: int) -> None:
     """One "BDL" in a file makes text of a whole measurement, which must not become a factor."""
     is_number = np.array([spells_number(level) for level in levels])
     if not is_number.any() or max(is_number.mean(), is_number[codes].mean()) <= 0.5:

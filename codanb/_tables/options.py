@@ -9,6 +9,7 @@ import numpy as np
 
 from .._runtime.memory import tightest_limit
 from .._runtime.typing import Floats
+from .containers import reject_lazy
 
 _SMALL_BYTES = 1 << 26  # up to this, arrays go unchecked, and room is left for them
 
@@ -32,6 +33,7 @@ def read_count(value: Any, name: str, *, least: int = 1) -> int:
 
 def read_grid(values: Any, name: str, *, positive: bool = False) -> tuple[Floats, bool]:
     """A number or a sequence of them as a new 1-d array, and whether it was a sequence."""
+    reject_lazy(values, name)
     grid = np.asarray(values)
     if grid.dtype.kind not in "fiu" or grid.ndim > 1 or not grid.size:
         raise ValueError(

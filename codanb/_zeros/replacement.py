@@ -13,6 +13,7 @@ from .._tables import (
     read_parts,
     read_thresholds,
 )
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label_rows
 from .._tables.rowwise import map_rows
 
@@ -45,6 +46,7 @@ def check_observed(parts: Table, n_observed: Floats) -> None:
         )
 
 
+@lazy_for_dask("x", "delta")
 def replace_zeros(
     x: Data, delta: Data, *, method: str = "multiplicative", workers: int | None = None
 ) -> Labelled:

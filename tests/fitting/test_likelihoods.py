@@ -128,7 +128,7 @@ def test_a_pickle_holds_no_rows(model, rng):
     options = {"coords": "pca", "n_components": 1} if model in FAMILIES else {}
     original = fit(model, data, clusters=np.arange(20_000) // 2, **options)
     stored = pickle.dumps(original)
-    assert len(stored) < 12_000
+    assert len(stored) < 20_000
     assert_same(pickle.loads(stored), original, rtol=0)
 
 

@@ -102,7 +102,7 @@ def test_robust_errors_by_their_formula(rng):
     design, mean, residuals = poisson_pieces(data, result)
     bread = np.linalg.inv(design.T * mean @ design)
     h = mean * np.einsum("ij,jk,ik->i", design, bread, design)
-    own = 1 / np.maximum(1 - h, 0.25)
+    own = 1 / np.maximum(1 - h, 0.1) ** (1 + h)
     pooled = own @ residuals**2 / (own * (1 - h) @ mean)
     borrowed = h + (1 - h) * np.maximum(h - 2 * 6 / 40, 0)
     meat = design.T * (own * residuals**2 + borrowed * pooled * mean) @ design
@@ -198,7 +198,7 @@ def test_intervals_cover_the_truth(model, case, rng):
 )
 def test_joint_tests_have_their_size(model, options, rng):
     pvalues = []
-    for _ in range(1000):
+    for _ in range(2500):
         parts = rng.dirichlet([2] * 5, 200)
         x = np.c_[rng.normal(size=200), rng.lognormal(size=200), np.arange(200) < 30]
         data = {"parts": parts, "y": rng.negative_binomial(3, 0.4, 200), "covariates": x}

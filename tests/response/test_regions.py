@@ -12,10 +12,10 @@ from codanb.datasets import make_polynomial
 @pytest.mark.parametrize("zeros", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_regions_hold_their_share_of_new_rows(zeros, seed):
-    x, y = make_polynomial(14_000, 4, zeros=zeros, rng=seed)
+    x, y = make_polynomial(20_000, 4, zeros=zeros, rng=seed)
     fitted = cb.alpha_knn(x[:2000], y[:2000], x, k=30)
-    region = cb.prediction_region(y[2000:4000], fitted[2000:4000])
-    assert 0.88 <= region.contains(y[4000:], fitted[4000:]).mean() <= 0.92
+    region = cb.prediction_region(y[2000:10_000], fitted[2000:10_000])
+    assert 0.88 <= region.contains(y[10_000:], fitted[10_000:]).mean() <= 0.92
 
 
 def test_few_rows_still_give_the_level(rng):

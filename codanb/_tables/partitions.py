@@ -1,0 +1,208 @@
+"""Dask collections as aligned partitions, each of which a worker reads as ordinary data.
+
+Dask is imported only once a caller has passed one of its objects.
+"""
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._runtime.blas import serial_blas
+from .._runtime.typing import Data
+from .columns import is_instance
+
+Value = TypeVar("Value")
+
+# One partition of each argument, as NumPy or pandas objects, by the argument's name.
+Piece = dict[str, Data]
+
+_MERGED_AT_ONCE = 8
+_ALIKE = "Take them from one Dask frame, or give arrays the same chunks of rows."
+
+
+def is_dask_array(data: Data) -> bool:
+    return is_instance(data, "dask.array", "Array")
+
+
+def is_dask_frame(data: Data) -> bool:
+    return any(is_instance(data, "dask.dataframe", kind) for kind in ("DataFrame", "Series"))
+
+
+def is_distributed(*arguments: Data) -> bool:
+    return "dask" in sys.modules and any(is_dask_array(a) or is_dask_frame(a) for a in arguments)
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Holds its options where Dask will not look into them, so that they travel once."""
+
+    function: Callable[..., Any]
+    options: tuple[Any, ...]
+    names: tuple[str, ...]
+    empty: Any = None
+
+    def __call__(self, number: int, parts: list[Data]) -> Any:
+        lengths = [len(part) for part in parts]
+        if len(set(lengths)) > 1:
+            other = next(i for i, length in enumerate(lengths) if length != lengths[0])
+            raise ValueError(
+                f"The arguments are partitioned differently: partition {number} has {lengths[0]} "
+                f"rows of {self.names[0]} but {lengths[other]} of {self.names[other]}. {_ALIKE}"
+            )
+        if not lengths[0]:
+            return self.empty
+        try:
+            with serial_blas():
+                return self.function(
+                    number, dict(zip(self.names, parts, strict=True)), *self.options
+                )
+        except ValueError as error:
+            raise ValueError(f"In partition {number}: {error}") from None
+
+
+def _call(task: _Task, number: int, parts: list[Data]) -> Any:
+    return task(number, parts)
+
+
+def _merge(merge: Callable[[Any, Any], Any], *partials: Any) -> Any:
+    total = None
+    for partial in partials:
+        if partial is not None:
+            total = partial if total is None else merge(total, partial)
+    return total
+
+
+def _take(
+    number: int, piece: Piece, choose: Callable[..., Any], options: tuple[Any, ...]
+) -> list[Data]:
+    rows = choose(number, piece, *options)
+    return [part[rows] if isinstance(part, np.ndarray) else part.iloc[rows] for part in piece.values()]
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """A task is a module-level function of a partition's number, its `Piece`, and options.
+
+    It is not called for an empty partition. An error that it raises names the partition.
+    """
+
+    arguments: Mapping[str, Data]
+    pieces: Mapping[int, Any]  # by number: a delayed list, or a list of delayed, of the arguments
+
+    @property
+    def examples(self) -> Piece:
+        """Each argument with its columns and types, but no rows."""
+        return {
+            name: np.empty((0, *data.shape[1:]), data.dtype) if is_dask_array(data) else data._meta
+            for name, data in self.arguments.items()
+        }
+
+    def delay(self, task: Callable[..., Any], *options: Any, empty: Any = None) -> list[Any]:
+        """The task's result for each partition, not yet computed."""
+        from dask import delayed
+
+        shared = delayed(_Task(task, options, tuple(self.arguments), empty), traverse=False)
+        return [delayed(_call)(shared, number, parts) for number, parts in self.pieces.items()]
+
+    def collect(self, task: Callable[..., Value], *options: Any) -> dict[int, Value]:
+        """The results by partition, in order, without any that is None."""
+        import dask
+
+        results = zip(self.pieces, dask.compute(*self.delay(task, *options)), strict=True)
+        return {number: result for number, result in results if result is not None}
+
+    def reduce(
+        self, task: Callable[..., Value], merge: Callable[[Value, Value], Value], *options: Any
+    ) -> Value:
+        """Merge the results that are not None, in order and on the workers.
+
+        `merge` must not change its arguments, which Dask may need again if a worker is lost.
+        """
+        from dask import delayed
+
+        partials = self.delay(task, *options)
+        while len(partials) > 1:
+            starts = range(0, len(partials), _MERGED_AT_ONCE)
+            partials = [delayed(_merge)(merge, *partials[i : i + _MERGED_AT_ONCE]) for i in starts]
+        if (total := partials[0].compute()) is None:
+            raise ValueError(f"{next(iter(self.arguments))} is empty. Pass at least one row.")
+        return total
+
+    def only(self, numbers: Any) -> "Partitions":
+        return replace(self, pieces={number: self.pieces[number] for number in numbers})
+
+    def take(self, choose: Callable[..., Any], *options: Any, keep: bool) -> "Partitions":
+        """The rows that the task `choose` gives positions of. `keep` holds them on the workers."""
+        import dask
+
+        pieces = self.delay(_take, choose, options, empty=list(self.examples.values()))
+        pieces = list(dask.persist(*pieces)) if keep else pieces
+        return replace(self, pieces=dict(zip(self.pieces, pieces, strict=True)))
+
+    def join(self, task: Callable[..., Any], example: Data, *options: Any) -> Data:
+        """The task's rows as a lazy collection, of the kind and with the columns of `example`."""
+        first = next(iter(self.arguments.values()))
+        if not isinstance(example, np.ndarray):
+            import dask.dataframe as dd
+
+            like = next(data for data in self.arguments.values() if is_dask_frame(data))
+            pieces = self.delay(task, *options, empty=example)
+            divisions = like.divisions if like.known_divisions else None
+            return dd.from_delayed(pieces, example, divisions, verify_meta=False)
+        import dask.array as da
+
+        lengths = first.chunks[0] if is_dask_array(first) else [np.nan] * len(self.pieces)
+        blocks = [
+            da.from_delayed(piece, (length, *example.shape[1:]), example.dtype, meta=example)
+            for piece, length in zip(
+                self.delay(task, *options, empty=example), lengths, strict=True
+            )
+        ]
+        return da.concatenate(blocks, allow_unknown_chunksizes=True)
+
+
+def _cut(data: Data, name: str) -> tuple[list[Any], Any]:
+    """The delayed partitions, and where they begin and end if that is known."""
+    if is_dask_frame(data):
+        # A full optimisation may merge the files of one selection of columns but not of another.
+        pieces = data.simplify().to_delayed(optimize_graph=False)
+        return pieces, ("index", data.divisions) if data.known_divisions else None
+    if data.ndim not in (1, 2) or np.isnan(data.shape[1:]).any():
+        raise ValueError(
+            f"{name} is a Dask array of shape {data.shape}. Pass one with a row for each "
+            "observation and a known number of columns."
+        )
+    if data.ndim == 2 and data.numblocks[1] > 1:
+        from dask import delayed
+
+        return [delayed(np.hstack)(list(row)) for row in data.to_delayed()], _row_chunks(data)
+    return list(data.to_delayed().ravel()), _row_chunks(data)
+
+
+def _row_chunks(array: Any) -> Any:
+    return None if np.isnan(array.chunks[0]).any() else ("rows", array.chunks[0])
+
+
+def partition(arguments: Mapping[str, Data]) -> Partitions:
+    """Arguments that are None are left out. All others must be Dask collections, cut alike."""
+    given = {name: data for name, data in arguments.items() if data is not None}
+    lazy = next(name for name, data in given.items() if is_distributed(data))
+    if local := [name for name, data in given.items() if not is_distributed(data)]:
+        raise ValueError(
+            f"{lazy} is a Dask collection but {local[0]} is not, so they are partitioned "
+            f"differently. {_ALIKE} Or call .compute() on all."
+        )
+    cuts = {name: _cut(data, name) for name, data in given.items()}
+    pieces, _ = cuts[lazy]
+    known: dict[str, Any] = {}
+    for name, (own, bounds) in cuts.items():
+        if len(own) != len(pieces) or (bounds and known.setdefault(*bounds) != bounds[1]):
+            raise ValueError(
+                f"{name} and {lazy} are partitioned differently, into {len(own)} and "
+                f"{len(pieces)} partitions that are not the same rows. {_ALIKE}"
+            )
+    by_number = enumerate(zip(*(own for own, _ in cuts.values()), strict=True))
+    return Partitions(given, {number: list(parts) for number, parts in by_number})

@@ -1,0 +1,131 @@
+import pickle
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import codanb as cb
+
+from ..fitting.models import MODELS, fit, simulate, take
+from ..fitting.test_likelihoods import assert_same
+from .cutting import cut, cut_all
+
+pytestmark = pytest.mark.usefixtures("cluster")
+
+
+def sorted_by_level(model, rng, n=240):
+    """So that a partition lacks some levels, and a level spans partitions."""
+    data = simulate(model, rng, n)
+    return take(data, data.get("x", data.get("covariates"))["kind"].sort_values().index)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_fits_and_predictions_equal_those_in_memory(model, rng):
+    data = sorted_by_level(model, rng)
+    found, expected = fit(model, cut_all(data)), fit(model, data)
+    assert_same(found, expected, rtol=1e-9)
+    assert type(found.coef) is type(expected.coef)
+    new = {"x_new": data["x"]} if "x" in data else {k: v for k, v in data.items() if k != "y"}
+    assert_allclose(found.predict(**cut_all(new)).compute(), expected.predict(**new), rtol=1e-9)
+    assert len(pickle.dumps(found)) < 20_000
+
+
+@pytest.mark.parametrize("model", ["poisson", "kl"])
+@pytest.mark.parametrize("n_clusters", [None, 7, 150])
+def test_weights_and_clusters(model, n_clusters, rng):
+    """Weight 0 takes out the first level, and all of a partition."""
+    data = sorted_by_level(model, rng, 600)
+    kind = data.get("x", data.get("covariates"))["kind"]
+    data["weights"] = rng.uniform(1, 3, 600) * (kind != "a")
+    data["frequencies"] = pd.Series(rng.integers(3, size=600))
+    if n_clusters:
+        data["clusters"] = pd.Series(rng.integers(n_clusters, size=600)).map("site {}".format)
+    assert_same(fit(model, cut_all(data)), fit(model, data), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"coords": "nonzero"}, {"coords": "alpha", "alpha": 0.5}, {"coords": "pca"}, {"coords": "epca"}],
+)
+def test_coordinates_and_groups(options, rng):
+    data = sorted_by_level("poisson", rng)
+    data["by"] = data.pop("covariates")["kind"].astype(pd.CategoricalDtype([*"cdab"]))
+    if options["coords"] in ("pca", "epca"):
+        options = {"coords": getattr(cb, options["coords"])(data["parts"][[*"wuv"]], 1)}
+    else:
+        data["parts"].loc[200:, "v"] = 0
+    del data["exposure"]
+    found, expected = (fit("poisson", d, exposure=2, **options) for d in (cut_all(data), data))
+    assert_same(found, expected, rtol=1e-9)
+    moves = [result.reallocations(1, at={"u": 3, "v": 3, "w": 4}) for result in (found, expected)]
+    pd.testing.assert_frame_equal(*moves, rtol=1e-9)
+
+
+@pytest.mark.parametrize("family", ["negbin", "binomial"])
+def test_arrays_of_many_rows(family, rng):
+    parts = rng.dirichlet([3, 4, 5], 150_000)
+    y = rng.negative_binomial(2, 1 / (1 + 2 * parts[:, 0]))
+    y = y > 0 if family == "binomial" else y
+    assert_same(cb.glm(cut(parts), cut(y), family=family), cb.glm(parts, y, family=family), 1e-9)
+
+
+def test_columns_of_parquet_files_keep_their_partitions(tmp_path, rng):
+    data = simulate("kl", rng)
+    table = data["x"].join(data["y"])
+    dd.from_pandas(table, npartitions=12).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path)
+    found = cb.kl_regression(lazy["age"], lazy[[*"uvw"]])
+    assert_same(found, cb.kl_regression(table["age"], data["y"]), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "value", "message"),
+    [
+        ("parts", "v", 0, r"partition 4: parts has a zero at row 68 \(index 200\), column 'v'"),
+        ("covariates", "age", np.nan, "partition 4: covariates has a missing.*row 68 .*'age'"),
+        ("covariates", "kind", None, "partition 4: covariates has a missing.*row 68 .*'kind'"),
+        ("covariates", "kind", "C", "both 'C' and 'c'"),
+        ("y", None, -1, "partition 4: y has a negative count.*row 68"),
+    ],
+)
+def test_a_bad_cell_is_named(name, column, value, message, rng):
+    data = simulate("poisson", rng)
+    data[name].loc[200 if column is None else (200, column)] = value
+    with pytest.raises(ValueError, match=message):
+        fit("poisson", cut_all(data))
+
+
+def test_errors_of_the_whole(rng):
+    data = simulate("kl", rng)
+    x, y = data["x"], data["y"]
+    text = x.assign(age=x["age"].astype(str).mask(x.index == 200, "BDL"))
+    lone = x.assign(flag=(x.index == 200).astype(float))
+    for arguments, message in [
+        ((text, y), "partition 4: x holds text.*row 68 .*'BDL'"),
+        ((x, y.assign(v=0.0)), "zero in every row of column 'v'"),
+        ((lone, y.assign(v=y["v"] * (1 - lone["flag"]))), "separated.*partition 4, row 68"),
+        ((x[:0], y[:0]), "empty"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            cb.kl_regression(*map(cut, arguments))
+    with pytest.raises(ValueError, match="different indexes"):
+        cb.kl_regression(cut(x), cut(y.set_axis(y.index + 1)))
+    with pytest.raises(ValueError, match=r"\.compute\(\)"):
+        fit("gaussian", cut_all(simulate("gaussian", rng))).to_statsmodels()
+
+
+def test_no_rows_reach_the_client(cluster, rng):
+    received = []
+
+    def measure(*arguments, **options):
+        results = cluster.get(*arguments, **options)
+        received.append(len(pickle.dumps(results)))
+        return results
+
+    data = cut_all(simulate("negbin", rng, 100_000))
+    with dask.config.set(scheduler=measure):
+        fit("negbin", data, errors="robust")
+    assert 0 < max(received) < 10_000
