@@ -28,7 +28,7 @@ class Weights(NamedTuple):
     least: float = np.inf
     most: float = 0.0
 
-    def merged(self, other: "Weights") -> "Weights":
+    def merged(self, other: Weights) -> Weights:
         count = self.n_observations + other.n_observations
         mean = self.mean + (other.mean - self.mean) * (other.n_observations / max(count, 1))
         return Weights(count, mean, min(self.least, other.least), max(self.most, other.most))
@@ -39,7 +39,7 @@ class Census(NamedTuple):
     # For each argument with levels, a mask of those in use for each factor. Empty if all are.
     levels_in_use: dict[str, list[Any]]
 
-    def merged(self, other: "Census") -> "Census":
+    def merged(self, other: Census) -> Census:
         masks = {
             role: [
                 ours | theirs for ours, theirs in zip(own, other.levels_in_use[role], strict=True)

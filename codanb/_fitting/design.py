@@ -211,7 +211,7 @@ def whiten(rows: RowSource, wording: Wording, validate: Callable[[], object]) ->
     # Any rough centre and scale will do, so all rows are read for them only if the first mislead.
     if rows.head() is not rows:
         with contextlib.suppress(ValueError):
-            return _whiten(rows, RowSource.head, wording)
+            return _whiten(rows, type(rows).head, wording)
     try:
         return _whiten(rows, lambda every: every, wording)
     except ValueError as error:

@@ -20,6 +20,7 @@ from .._tables import (
     read_labels,
     read_table,
 )
+from .._tables.cells import spells_number
 from .._tables.columns import Coded, factorize, sort_levels
 from .._tables.containers import Contents, take_apart
 from .._tables.factors import is_factor, reject_measurements
@@ -119,12 +120,10 @@ def _merge_levels(one: Any, other: Any) -> dict[str, dict[int, Coded]]:
 def _locate_text(number: int, piece: Piece, name: str) -> None:
     contents = take_apart(piece[name], name)
     for j, column in enumerate(contents.columns()):
-        if (
-            is_factor(column)
-            and not (coded := factorize(column)).categorical
-            and coded.codes.min() >= 0
-        ):
-            reject_measurements(*sort_levels(coded), outline(contents, name), j)
+        if is_factor(column) and not (coded := factorize(column)).categorical:
+            codes, levels = sort_levels(coded) if coded.codes.min() >= 0 else (coded.codes, ())
+            if not all(map(spells_number, levels)):
+                reject_measurements(codes, levels, outline(contents, name), j)
 
 
 def _learn_encoding(partitions: Partitions, name: str, factors: dict[int, Coded]) -> Encoding:

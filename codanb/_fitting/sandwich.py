@@ -20,7 +20,7 @@ from .likelihood import Scored, Solution
 from .newton import inverse
 from .source import Chunk, RowSource
 
-_LEAST_RESIDUAL_SHARE = 0.1  # of a row's variance; the pooled variance makes up for the rest
+_LEAST_RESIDUAL_SHARE = 0.02  # of a row's variance; the pooled variance makes up for the rest
 _HIGH_LEVERAGE = 2.0  # times the mean leverage, by the usual rule of thumb
 _LONE_LEVERAGE = 0.05  # above this, a row begins to decide a coefficient by itself
 _LONE_SHARE = 0.35  # of what such a row borrows, that comes from the variance at its own mean

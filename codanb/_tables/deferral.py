@@ -53,7 +53,7 @@ def _defer(
         name: arguments.pop(name)
         for name in rows
         if name in arguments
- and (is_distributed(arguments[name]) or np.ndim(arguments[name]) > most_axes)
+        and (is_distributed(arguments[name]) or np.ndim(arguments[name]) > most_axes)
     }
     partitions = partition(spread)
     arguments["workers"] = arguments.get("workers") or 1

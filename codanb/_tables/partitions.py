@@ -79,7 +79,9 @@ def _take(
     number: int, piece: Piece, choose: Callable[..., Any], options: tuple[Any, ...]
 ) -> list[Data]:
     rows = choose(number, piece, *options)
-    return [part[rows] if isinstance(part, np.ndarray) else part.iloc[rows] for part in piece.values()]
+    return [
+        part[rows] if isinstance(part, np.ndarray) else part.iloc[rows] for part in piece.values()
+    ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ def test_maps_are_lazy_and_equal(name, labelled, frame):
     assert_array_equal(found, expected)
     if labelled:
         assert found.index.equals(expected.index)
-        assert list(getattr(lazy, "columns", [])) == list(getattr(expected, "columns", []))
+        assert expected.ndim == 1 or list(lazy.columns) == list(expected.columns)
 
 
 def test_known_sizes_stay_known(frame):
@@ -99,7 +99,10 @@ def test_other_partitions_are_refused(other, frame):
 @pytest.mark.parametrize("labelled", [False, True])
 def test_nothing_gathers_unasked(call, labelled, frame):
     lazy = cut(frame if labelled else frame.to_numpy())
-    with dask.config.set(scheduler=refuse_to_compute), pytest.raises(ValueError, match=r"\.compute\(\)"):
+    with (
+        dask.config.set(scheduler=refuse_to_compute),
+        pytest.raises(ValueError, match=r"\.compute\(\)"),
+    ):
         call(lazy)
 
 

@@ -48,7 +48,12 @@ def test_weights_and_clusters(model, n_clusters, rng):
 
 @pytest.mark.parametrize(
     "options",
-    [{"coords": "nonzero"}, {"coords": "alpha", "alpha": 0.5}, {"coords": "pca"}, {"coords": "epca"}],
+    [
+        {"coords": "nonzero"},
+        {"coords": "alpha", "alpha": 0.5},
+        {"coords": "pca"},
+        {"coords": "epca"},
+    ],
 )
 def test_coordinates_and_groups(options, rng):
     data = sorted_by_level("poisson", rng)

@@ -102,7 +102,7 @@ def test_robust_errors_by_their_formula(rng):
     design, mean, residuals = poisson_pieces(data, result)
     bread = np.linalg.inv(design.T * mean @ design)
     h = mean * np.einsum("ij,jk,ik->i", design, bread, design)
-    own = 1 / np.maximum(1 - h, 0.1) ** (1 + h)
+    own = 1 / np.maximum(1 - h, 0.02) ** (1 + h)
     pooled = own @ residuals**2 / (own * (1 - h) @ mean)
     borrowed = h + (1 - h) * np.maximum(h - 2 * 6 / 40, 0)
     meat = design.T * (own * residuals**2 + borrowed * pooled * mean) @ design
