@@ -1,10 +1,10 @@
 import pickle
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import wait
 from numpy.testing import assert_allclose
 
 import codanb as cb
@@ -122,15 +122,14 @@ def test_errors_of_the_whole(rng):
         fit("gaussian", cut_all(simulate("gaussian", rng))).to_statsmodels()
 
 
-def test_no_rows_reach_the_client(cluster, rng):
-    received = []
+def bytes_sent(client):
+    return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
 
-    def measure(*arguments, **options):
-        results = cluster.get(*arguments, **options)
-        received.append(len(pickle.dumps(results)))
-        return results
 
-    data = cut_all(simulate("negbin", rng, 100_000))
-    with dask.config.set(scheduler=measure):
-        fit("negbin", data, errors="robust")
-    assert 0 < max(received) < 10_000
+def test_only_sums_travel(cluster, rng):
+    table = pd.DataFrame(rng.dirichlet([2] * 9, 300_000)).assign(y=rng.poisson(2, 300_000))
+    lazy = dd.from_pandas(table, npartitions=4).persist()
+    wait(lazy)
+    before = bytes_sent(cluster)
+    cb.glm(lazy[list(range(9))], lazy["y"], family="poisson", errors="robust")
+    assert 0 < bytes_sent(cluster) - before < table.to_numpy().nbytes / 100
