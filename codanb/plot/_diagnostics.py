@@ -10,12 +10,11 @@ from ._intervals import Scale, draw_bars, label_rows
 from ._style import axes, colours, dots, part_names, side_legend, text
 
 _MOST_BINS = 20
-_LEAST_ROWS_IN_BIN = 10
 
 
 def _binned_means(x: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Over bins of about equal counts. Tied x share a bin, so the order of rows does not matter."""
-    count = int(np.clip(len(x) // _LEAST_ROWS_IN_BIN, 1, _MOST_BINS))
+    count = int(np.clip(np.sqrt(len(x)) / 2, 1, _MOST_BINS))
     edges = np.quantile(x, np.arange(1, count) / count, method="lower")
     bins = np.searchsorted(edges, x)
     sizes = np.bincount(bins)
