@@ -2,6 +2,7 @@
 
 import io
 
+import numpy as np
 import pandas as pd
 
 import codanb as cb
@@ -29,6 +30,35 @@ class Estimators:
             self.estimator.fit(self.x, self.y).score(self.x[:1000], self.y[:1000])
 
 
+class RegressionEstimators:
+    """With weights, on a frame that has a column of text."""
+
+    params = ["GLMRegressor", "GLMClassifier", "KLRegressor", "LogRatioRegressor"]
+    param_names = ["estimator"]
+
+    def setup(self, name):
+        from codanb import sklearn
+
+        x, y = map(pd.DataFrame, datasets.make_polynomial(100_000, 10, n_predictors=2))
+        rng, options = np.random.default_rng(0), {}
+        if name.startswith("GLM"):
+            x, y, options = y, rng.poisson(y[0] + 0.5), {"covariates": ["kind"]}
+            if name == "GLMRegressor":
+                options["family"] = "poisson"
+            else:
+                y = y > 0
+        self.x, self.y = x.add_prefix("x").assign(kind=rng.choice([*"pqrs"], len(x))), y
+        self.estimator, self.weights = getattr(sklearn, name)(**options), rng.random(len(x))
+        self.time_fit(name)
+        self.time_predict(name)
+
+    def time_fit(self, name):
+        self.estimator.fit(self.x, self.y, sample_weight=self.weights)
+
+    def time_predict(self, name):
+        self.estimator.predict(self.x)
+
+
 def _counts(y):
     return (10 * y[:, 0]).round()
 
@@ -49,6 +79,11 @@ PLOT_ARGUMENTS = {
     "count_frequencies": lambda x, y: (_counts(y), 10 * y[:, 0], 0.1),
     "part_effects": lambda x, y: (cb.glm(y, _counts(y), family="poisson").part_effects(),),
     "reallocation": lambda x, y: (_moves(y),),
+    "reallocations": lambda x, y: (
+        cb.glm(y, _counts(y), family="poisson").reallocations([0, 0.1], at=[1, 1, 1]),
+    ),
+    "fitted_shares": lambda x, y: (x[:50], cb.kl_regression(x, y).mean_interval(x[:50])),
+    "residuals": lambda x, y: (x, cb.kl_regression(x, y).residuals(x, y)),
 }
 
 
@@ -65,8 +100,13 @@ class Plots:
 
         from codanb import plot
 
-        ax = Figure().add_subplot(projection="ternary" if name == "ternary" else None)
-        getattr(plot, name)(*self.arguments, ax=ax).figure.savefig(io.BytesIO())
+        figure = Figure()
+        if name == "reallocations":
+            plot.reallocations(*self.arguments, figure=figure)
+        else:
+            ax = figure.add_subplot(projection="ternary" if name == "ternary" else None)
+            getattr(plot, name)(*self.arguments, ax=ax)
+        figure.savefig(io.BytesIO())
 
 
 class Simulators:

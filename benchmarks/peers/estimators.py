@@ -13,8 +13,15 @@ def cases():
 
 def width_cases():
     from skbio.stats.composition import alr, alr_inv, ilr
+    from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
-    from codanb.sklearn import AlphaKNNRegressor, LogRatio, LogRatioRegressor
+    from codanb.sklearn import (
+        AlphaKNNRegressor,
+        GLMClassifier,
+        GLMRegressor,
+        LogRatio,
+        LogRatioRegressor,
+    )
 
     x, y, queries = simulate(10**6, 2)
     yield Case(
@@ -42,4 +49,34 @@ def width_cases():
         lambda: LogRatioRegressor().fit(x, y).predict(queries),
         {"alr and lstsq": least_squares},
         4,
+    )
+
+    def agree(ours, theirs):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+
+    # As for `glm`, the peer gets ready-made coordinates.
+    z, rng = ilr(y), np.random.default_rng(0)
+    counts = rng.poisson(np.exp(0.3 * z[:, 0] - 0.2 * z[:, 1]))
+    events, newton = counts > 0, {"solver": "newton-cholesky", "tol": 1e-8}
+    yield Case(
+        "`GLMRegressor`, Poisson, 1,000,000 x 10",
+        lambda: GLMRegressor(family="poisson").fit(y, counts).predict(y[:1000]),
+        {
+            "scikit-learn": lambda: (
+                PoissonRegressor(alpha=0, **newton).fit(z, counts).predict(z[:1000])
+            )
+        },
+        4,
+        agree,
+    )
+    yield Case(
+        "`GLMClassifier`, 1,000,000 x 10",
+        lambda: GLMClassifier().fit(y, events).predict_proba(y[:1000]),
+        {
+            "scikit-learn": lambda: (
+                LogisticRegression(C=1e14, **newton).fit(z, events).predict_proba(z[:1000])
+            )
+        },
+        3,
+        agree,
     )
