@@ -1,4 +1,4 @@
-"""The command line that the example scripts share."""
+"""The command line and the output that the example scripts share."""
 
 import argparse
 
@@ -16,6 +16,13 @@ def read_arguments(description, *, csv=None, quick=None):
     if csv and arguments.csv is None:
         print("No file given: using simulated data.\n")
     return arguments
+
+
+def show(title, table, digits=3):
+    """Print a table, with p-values to two significant digits."""
+    formats = {"pvalue": "{:.2g}".format}
+    text = table.to_string(float_format=f"{{:.{digits}f}}".format, formatters=formats)
+    print(title, *(line.rstrip() for line in text.splitlines()), "", sep="\n")
 
 
 def finish(figure, arguments):
