@@ -112,7 +112,7 @@ def _descend(
     if len(tree.folds):
         own_start = weights.fold_starts[queries.folds[q]]
         own_stop = weights.fold_starts[queries.folds[q] + 1]
-    nodes[0], n_nodes, n_inside, wanted, low, high = 1, 1, 0, float(k), 0.0, np.inf
+    nodes[0], n_nodes, n_inside, wanted, low, high = 1, int(np.int64(1)), 0, float(k), 0.0, np.inf
     while True:
         for i in range(n_nodes):
             node = nodes[i]
