@@ -230,7 +230,7 @@ def frechet_mean(
     with serial_blas():
         sums = weighted_sums(block, (1, parts.n_rows), np.ones(1), powers, workers)
     out, only = np.empty((len(alphas), 1, 1, parts.n_columns)), np.zeros(1, np.int64)
-    frechet.store_means(sums, only, powers.alphas, powers.forms, only, out)
+    frechet.store_means(sums.reshape(1, -1, 1), only, powers.alphas, powers.forms, only, out)
     means = out[:, 0, 0] if several else out[0, 0, 0]
     if parts.index is None:
         return means

@@ -1,7 +1,7 @@
 """The arithmetic of Fréchet means: rows become terms, and sums of terms become compositions.
 
-Terms and their sums are tables with a row each: all parts for the first alpha, then for the next,
-and last the weight. The work is done on tiles of (parts, lanes), where a lane is a row or a query,
+A row's terms, and any sum of them, are all parts for the first alpha, then for the next, and
+last the weight. The work is done on tiles of (parts, lanes), where a lane is a row or a query,
 so that every loop runs across lanes and vectorises however few parts there are.
 """
 
@@ -22,6 +22,15 @@ STEPPED = 3  # itself, reached from the previous alpha's by a product in place o
 _LANES = 32
 _TINY = 5e-324
 _SAFE_LOG = 300.0
+
+
+@kernel(inline=True)
+def _new_tiles(size: int) -> Floats:
+    """Three, each starting on a cache line, so that no vector straddles two."""
+    width = size + -size % 8
+    space = np.empty(3 * width + 7)
+    skip = -np.int64(space.ctypes.data // 8) % 8
+    return space[skip : skip + 3 * width].reshape(3, width)
 
 
 @borrowing
@@ -57,6 +66,23 @@ def _raise(logs: Floats, alpha: float, out: Floats) -> None:
         out[i] = exp(alpha * logs[i])
 
 
+@borrowing
+@kernel
+def _next_terms(logs: Floats, factors: Floats, alpha: float, form: int, terms: Floats) -> None:
+    """Replace the previous alpha's terms. `factors` are the shares to the power of the step."""
+    if form == STEPPED:
+        for i in range(len(terms)):
+            terms[i] *= factors[i]
+    elif form == POWER:
+        _raise(logs, alpha, terms)
+    elif form == EXCESS:
+        for i in range(len(terms)):
+            terms[i] = expm1(alpha * logs[i])
+    else:
+        for i in range(len(terms)):
+            terms[i] = alpha * logs[i]
+
+
 @kernel
 def make_terms(
     rows: Floats, alphas: Floats, forms: Ints, step: float, places: Ints, out: Floats
@@ -72,23 +98,42 @@ def make_terms(
         if step:
             _raise(logs, step, factors)
         for a in range(np.uint64(len(alphas))):
-            alpha = alphas[a]
-            if forms[a] == STEPPED:
-                for i in range(size):
-                    terms[i] *= factors[i]
-            elif forms[a] == POWER:
-                _raise(logs, alpha, terms)
-            elif forms[a] == EXCESS:
-                for i in range(size):
-                    terms[i] = expm1(alpha * logs[i])
-            else:
-                for i in range(size):
-                    terms[i] = alpha * logs[i]
+            _next_terms(logs, factors, alphas[a], forms[a], terms)
             for j in range(n_parts):
                 for i in range(n_lanes):
                     out[np.uint64(targets[i]), a * n_parts + j] = terms[j * n_lanes + i]
         for i in range(n_lanes):
             out[targets[i], -1] = 1.0
+
+
+@kernel
+def running_terms(
+    rows: Floats, alphas: Floats, forms: Ints, step: float, ks: Ints, carried: Floats, out: Floats
+) -> None:
+    """Add `rows`, of shape (ranks, lanes, parts), to the (terms, lanes) sums that are `carried`.
+
+    `out[i]` gets the sums when they have reached the rising `ks[i]`. No term may be a LOGARITHM.
+    """
+    n_lanes, size, n_done = rows.shape[1], rows.shape[1] * rows.shape[2], 0
+    space, totals = _new_tiles(size), np.empty(n_lanes)
+    terms, logs, factors = space[0, :size], space[1, :size], space[2, :size]
+    sums, copies = carried.reshape(-1), out.reshape(len(out), -1)
+    for rank in range(len(rows) + 1):
+        while n_done < len(ks) and ks[n_done] == carried[-1, 0]:
+            for i in range(len(sums)):
+                copies[n_done, i] = sums[i]
+            n_done += 1
+        if rank == len(rows):
+            return
+        load_shares(rows[rank], terms, logs, totals)
+        if step:
+            _raise(logs, step, factors)
+        for a in range(len(alphas)):
+            _next_terms(logs, factors, alphas[a], forms[a], terms)
+            for i in range(size):
+                sums[np.uint64(a * size + i)] += terms[i]
+        for i in range(n_lanes):
+            carried[-1, i] += 1.0
 
 
 @kernel(math="sums")
@@ -137,51 +182,45 @@ def _plain_roots(means: Floats, root: float, logs: Floats, out: Floats) -> bool:
     return not n_unsafe
 
 
+@borrowing
 @kernel
 def _careful_roots(means: Floats, root: float, form: int, logs: Floats, tops: Floats) -> None:
     """The logs of the roots, less each lane's largest."""
     if form == EXCESS:
         for i in range(len(means)):
             logs[i] = log1p(means[i] if means[i] > -1.0 else -1.0)
-    elif form != LOGARITHM:
-        log_into(means, logs)
+    else:
+        for i in range(len(means)):
+            logs[i] = means[i] if form == LOGARITHM else log(means[i])
     n_lanes = np.uint64(len(tops))
     n_parts = np.uint64(len(logs)) // n_lanes
     for j in range(n_parts):
         for i in range(n_lanes):
             at, top = j * n_lanes + i, tops[i] if j else -np.inf
-            logs[at] = (means[at] if form == LOGARITHM else logs[at]) * root
+            logs[at] *= root
             tops[i] = logs[at] if logs[at] > top else top
     for j in range(n_parts):
         for i in range(n_lanes):
             logs[j * n_lanes + i] -= tops[i]
 
 
-@kernel(inline=True)
-def _new_tiles(size: int) -> Floats:
-    """Three, each starting on a cache line, so that no vector straddles two."""
-    width = size + -size % 8
-    space = np.empty(3 * width + 7)
-    skip = -np.int64(space.ctypes.data // 8) % 8
-    return space[skip : skip + 3 * width].reshape(3, width)
-
-
+@borrowing
 @kernel
 def _roots(
     sums: Floats, first: int, alpha: float, form: int, tiles: tuple[Floats, ...], totals: Floats
 ) -> bool:
-    """From the columns of `sums` that begin at `first`: tiles of means, logs and roots.
+    """From the terms of `sums` that begin at `first`: tiles of means, logs and roots.
 
     The roots are closed by `totals`. Returns whether all are safely above 0.
     """
     means, logs, roots = tiles
-    n_lanes = np.uint64(len(sums))
+    n_lanes = np.uint64(len(totals))
     for i in range(n_lanes):
         # Logs need no division: closure removes a common factor.
-        totals[i] = 1.0 if form == LOGARITHM else 1.0 / sums[i, -1]
+        totals[i] = 1.0 if form == LOGARITHM else 1.0 / sums[-1, i]
     for j in range(np.uint64(len(means)) // n_lanes):
         for i in range(n_lanes):
-            means[j * n_lanes + i] = sums[i, np.uint64(first) + j] * totals[i]
+            means[j * n_lanes + i] = sums[np.uint64(first) + j, i] * totals[i]
     plain = (form == POWER or form == STEPPED) and _plain_roots(means, 1 / alpha, logs, roots)  # noqa: SIM109
     if not plain:
         _careful_roots(means, 1 / alpha, form, logs, totals)
@@ -194,7 +233,7 @@ def _roots(
 def store_means(
     sums: Floats, cells: Ints, alphas: Floats, forms: Ints, places: Ints, out: Floats
 ) -> None:
-    """Turn `sums`, of shape (cells, lanes, terms), into `out[alpha, cells, places]`."""
+    """Turn `sums`, of shape (cells, terms, lanes), into `out[alpha, cells, places]`."""
     n_lanes, n_parts = np.uint64(len(places)), out.shape[3]
     size, totals = len(places) * n_parts, np.empty(len(places))
     space = _new_tiles(size)
@@ -257,7 +296,7 @@ def score_means(
 
     `observed` has the two tiles of `load_shares`.
     """
-    size, totals = observed.shape[1], np.empty(sums.shape[1])
+    size, totals = observed.shape[1], np.empty(sums.shape[2])
     space = _new_tiles(size)
     tiles = space[0, :size], space[1, :size], space[2, :size]
     for c in range(len(cells)):

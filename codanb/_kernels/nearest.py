@@ -118,25 +118,27 @@ def new_lists(n_queries: int, length: int) -> tuple[Floats, Ints]:
 @kernel
 def settle(
     lists: Lists, horizons: Floats, counts: Floats, k: int, settled: NDArray[np.bool_]
-) -> int:
+) -> tuple[int, bool]:
     """Sort the lists, and find those that hold the k nearest rows and all that tie with them.
 
     No row that a list lacks is nearer than its horizon. `counts` has the number of rows under each
     id, or is empty if that is 1. The entries that a settled list does not need repeat its first id.
-    Returns how many are settled.
+    Returns how many are settled, and whether any needed rows tie.
     """
     distances, ids = lists
     sort_rows(distances, ids)
-    n_settled, length = 0, ids.shape[1]
+    n_settled, tied, length = 0, False, ids.shape[1]
     for q in range(len(ids)):
         rank, total = 0, 0.0
         while rank < length and distances[q, rank] < horizons[q]:
             if total >= k and distances[q, rank] > distances[q, rank - 1]:
                 break
+            tied |= rank > 0 and distances[q, rank] == distances[q, rank - 1]
             total += counts[ids[q, rank]] if len(counts) else 1.0
             rank += 1
+        tied |= total > rank
         for unused in range(rank, length):
             ids[q, unused] = ids[q, 0]
         settled[q] = total >= k
         n_settled += settled[q]
-    return n_settled
+    return n_settled, tied

@@ -75,16 +75,16 @@ def running_sums(
     ranks: Ints,
     out: Floats,
 ) -> None:
-    """`out[i, query]` is the sum over the query's `ks[i]` nearest, for rising `ks`.
+    """`out[i, :, query]` is the sum over the query's `ks[i]` nearest, for rising `ks`.
 
     Each query's `rows` are sorted by their `distances`. A later call goes on from `ranks`, the
     number of rows read, and from `carried`: the sums inside the latest distance, and at it.
     """
     n_terms, length = table.shape[1], rows.shape[1]
     inside, edge = carried[0], carried[1]
-    for q in range(len(rows)):
-        rank = ranks[q]
-        for i in range(len(ks)):
+    for i in range(len(ks)):
+        for q in range(len(rows)):
+            rank = ranks[q]
             while inside[q, -1] + edge[q, -1] < ks[i]:
                 row = np.uint64(rows[q, rank])
                 for t in range(n_terms):
@@ -98,5 +98,5 @@ def running_sums(
                     rank += 1
             share = (ks[i] - inside[q, -1]) / edge[q, -1]
             for t in range(n_terms):
-                out[i, q, t] = _plus(inside[q, t], share, edge[q, t], in_logs, t)
-        ranks[q] = rank
+                out[i, t, q] = _plus(inside[q, t], share, edge[q, t], in_logs, t)
+            ranks[q] = rank

@@ -1,11 +1,13 @@
 """α-kNN regression."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.frechet import running_terms
 from .._kernels.groups import number
 from .._kernels.nearest import Lists, Queries
 from .._kernels.sums import running_sums
@@ -16,7 +18,7 @@ from .balls import SummedTree, build_summed_tree
 from .metric import NO_FOLDS, Metric, some_queries, standard_metric
 from .model import LocalFit, Model, as_given, read_training
 from .neighbours import Batches, Index, build_index, limit_batch, visit_neighbours
-from .output import Output, Sink, count_lanes
+from .output import Output, Sink, by_lane, count_lanes
 from .sources import MOST_TABLE_CELLS, Sources, has_group
 from .tree import sample_rows, spatial_order
 
@@ -24,7 +26,7 @@ SHORT_LIST = 100  # a list of neighbours up to this length is always the cheaper
 # In entries of a list: the cost of a ball, and of each row across its surface.
 _BALL_COST, _SURFACE_COST = 40, 8
 _BALLS_AT_ONCE, _FEWEST_BALLS, _FEWEST_BATCHES = 1024, 64, 8
-_CACHED_CELLS = 1 << 16
+_CACHED_CELLS = 1 << 17
 
 
 class _Indexes(NamedTuple):
@@ -101,6 +103,30 @@ class NearestRows:
             _sweep_balls(balls, queries, self.ks[n_listed:], self.cells[n_listed:], output, workers)
 
 
+def _sums_from_table(sources: Sources, lists: Lists, ks: Ints, step: int) -> Iterator[Floats]:
+    """Each source's terms are made once, and rows may tie."""
+    powers, n_queries = sources.powers, len(lists.ids)
+    rows, distinct = number(lists.ids.ravel())
+    rows, table = rows.reshape(n_queries, -1), sources.terms(distinct)
+    carried, ranks = powers.empty_sums(2, n_queries), np.zeros(n_queries, np.int64)
+    for start in range(0, len(ks), step):
+        due = ks[start : start + step]
+        sums = np.empty((len(due), powers.n_terms, n_queries))
+        running_sums(table, rows, lists.distances, due, powers.in_logs, carried, ranks, sums)
+        yield sums
+
+
+def _sums_from_rows(sources: Sources, lists: Lists, ks: Ints, step: int) -> Iterator[Floats]:
+    """The same where nothing ties, with no table: terms are summed as they are made."""
+    powers, carried, rank = sources.powers, np.zeros((sources.powers.n_terms, len(lists.ids))), 0
+    for start in range(0, len(ks), step):
+        due = ks[start : start + step]
+        sums = np.empty((len(due), *carried.shape))
+        rows, rank = sources.responses(lists.ids.T[rank : due[-1]]), due[-1]
+        running_terms(rows, powers.alphas, powers.forms, powers.step, due, carried, sums)
+        yield sums
+
+
 def _sweep_lists(
     sources: Sources,
     index: Index | None,
@@ -112,22 +138,15 @@ def _sweep_lists(
 ) -> None:
     """Running sums over each query's sorted neighbours give every k."""
     powers, most = sources.powers, int(ks[-1])
+    # A table pays where rows are neighbours often, and there are few means to make from them.
+    table_pays = len(queries.points) * most >= 2 * sources.x.n_rows and most >= 4 * len(ks)
+    needs_table = table_pays or powers.closed or powers.in_logs is not None
 
-    def visit(places: Ints, lists: Lists) -> Sink:
-        rows, distinct = number(lists.ids.ravel())
-        rows, table, sink = (
-            rows.reshape(len(places), -1),
-            sources.terms(distinct),
-            output.open(places),
-        )
-        carried, ranks = powers.empty_sums(2, len(places)), np.zeros(len(places), np.int64)
-        step = max(1, _CACHED_CELLS // (len(places) * powers.n_terms))
-        space = np.empty((min(step, len(ks)), len(places), powers.n_terms))
-        for start in range(0, len(ks), step):
-            due = ks[start : start + step]
-            sums = space[: len(due)]
-            running_sums(table, rows, lists.distances, due, powers.in_logs, carried, ranks, sums)
-            sink.emit(sums, cells[start : start + step])
+    def visit(places: Ints, lists: Lists, tied: bool) -> Sink:
+        sink, step = output.open(places), max(1, _CACHED_CELLS // (len(places) * powers.n_terms))
+        summed = _sums_from_table if tied or needs_table else _sums_from_rows
+        for i, sums in enumerate(summed(sources, lists, ks, step)):
+            sink.emit(sums, cells[i * step : (i + 1) * step])
         return sink
 
     size = max(1, min(count_lanes(powers), MOST_TABLE_CELLS // (4 * most * powers.n_terms)))
@@ -147,7 +166,7 @@ def _sweep_balls(
         batch, sink = some_queries(queries, places), output.open(places)
 
         def emit(i: int) -> None:
-            sink.emit(balls.sums(batch, int(ks[i]))[None], cells[i : i + 1])
+            sink.emit(by_lane(balls.sums(batch, int(ks[i]))[None]), cells[i : i + 1])
 
         run(emit, range(len(ks)), 1, lambda _: None)  # Ctrl-C can stop a run
         return sink

@@ -46,7 +46,7 @@ class CrossValidation:
         first, ends, most = 0, np.append(0, sizes.cumsum()), _SET_SIZE * math.sqrt(len(self.folds))
         while first < len(sizes):
             stop = int(ends.searchsorted(ends[first] + most, "right")) - 1
-            if stop < first + _FEWEST_FOLDS and stop < len(sizes):
+            if stop < first + _FEWEST_FOLDS:
                 stop = first + 1
             yield range(first, stop)
             first = stop

@@ -14,7 +14,7 @@ from .._runtime.parallel import Result, count_workers, even_ranges, run
 from .._runtime.typing import Floats, Ints
 from .metric import NO_FOLDS, some_queries
 from .neighbours import limit_batch, search_tree
-from .output import Output, Sink
+from .output import Output, Sink, by_lane
 from .sources import Sources
 from .tree import build_tree, leaf_size, sample_rows, spatial_order
 
@@ -166,7 +166,7 @@ def sweep_directly(
                 far = max(depth, _UNDERFLOW) if powers.in_logs is None else math.inf
                 sums[i, again] = sum_within(sources, tree, few, rate, nearest[again], far, workers)
         sink = output.open(places)
-        sink.emit(sums, cells)
+        sink.emit(by_lane(sums), cells)
         return sink
 
     def collect(sink: Sink) -> None:

@@ -40,6 +40,7 @@ _FAR_ERROR = 1e-30  # the weight of a row that puts next to nothing into a query
 _SIDES = {1: TILE, 2: SIDE}  # of a tile, in points
 _DENSE = 64  # the fewest rows in a cell that go onto the lattice
 _ROWS_PER_POINT = 2  # the fewest, on average, for which a lattice pays
+_WINDOW_COST = 2  # of a lattice point, where a row that is summed directly costs 1
 _MOST_CELLS = 1 << 24
 _WEIGHTS_PER_PRODUCT = 1 << 20
 _PRODUCTS_PER_TASK = 16
@@ -255,6 +256,15 @@ def _next_lattice(
     return lattice, loose[labels < 0]
 
 
+def _repays(sources: Sources, n_rates: int, n_queries: float, sharing: float) -> bool:
+    """Each row meets a window once; for each rate, so does each query and each lattice point."""
+    n_rows, p = sources.x.n_rows, sources.x.n_columns
+    window = Grid(np.ones(p), np.zeros(p)).window().size * TILE
+    if math.isinf(n_queries):
+        return n_rows >= _ROWS_PER_POINT * window
+    return sharing * n_rows > _WINDOW_COST * window * (n_rows + n_rates * (n_queries + window))
+
+
 def lattice_stages(
     sources: Sources,
     metric: Metric,
@@ -264,9 +274,7 @@ def lattice_stages(
     workers: int | None,
 ) -> Iterator[Stage]:
     """A stage for each span of bandwidths at which some rows are dense, if lattices pay."""
-    p = sources.x.n_columns
-    window = Grid(np.ones(p), np.zeros(p)).window().size * TILE
-    if sharing < window or sources.x.n_rows < _ROWS_PER_POINT * max(window, _DENSE):
+    if not _repays(sources, len(rates), n_queries, sharing):
         return
     loose, hidden = settled_ids(sources)
     cells, n_done, lattice = np.argsort(-rates, kind="stable"), 0, None

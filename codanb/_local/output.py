@@ -12,7 +12,7 @@ from .._runtime.typing import Floats, Ints
 from .._tables import Table, conform
 
 _NO_ROWS = conform(np.empty((0, 0)))
-_CELLS_PER_TILE = 1 << 13
+_CELLS_PER_TILE = 1 << 14
 _MOST_SCATTERED_MEANS = 200  # for each query
 _FEWEST_LANES, _MOST_LANES = 32, 1024
 
@@ -22,10 +22,15 @@ def count_lanes(powers: Powers) -> int:
     return min(max(_CELLS_PER_TILE // powers.n_terms // 8 * 8, _FEWEST_LANES), _MOST_LANES)
 
 
+def by_lane(sums: Floats) -> Floats:
+    """From (cells, queries, terms) to the order that a sink takes."""
+    return np.ascontiguousarray(sums.swapaxes(1, 2))
+
+
 class Sink(NamedTuple):
     """For one thread's batch of queries."""
 
-    emit: Callable[[Floats, Ints], None]  # takes (cells, queries, terms) and the cells' positions
+    emit: Callable[[Floats, Ints], None]  # takes (cells, terms, queries) and the cells' positions
     n_queries: int
     scores: Floats = _NO_ROWS
 

@@ -37,16 +37,16 @@ class Sources:
         points = x if rows is None else x.subset(rows)
         return cls(points, y, powers, rows, folds, np.empty((0, powers.n_terms)), np.empty(0))
 
-    def _responses(self, ids: Ints) -> Floats:
+    def responses(self, ids: Ints) -> Floats:
         return self.y.take(ids if self.rows is None else self.rows[ids])
 
     def terms(self, ids: Ints) -> Floats:
         if not len(self.sums):
-            return self.powers.terms(self._responses(ids))
+            return self.powers.terms(self.responses(ids))
         n_single = self.y.n_rows if self.rows is None else len(self.rows)
         single, summed = np.flatnonzero(ids < n_single), np.flatnonzero(ids >= n_single)
         table = np.empty((len(ids), self.powers.n_terms))
-        self.powers.write_terms(self._responses(ids[single]), single, table)
+        self.powers.write_terms(self.responses(ids[single]), single, table)
         table[summed] = self.sums[ids[summed] - n_single]
         return table
 

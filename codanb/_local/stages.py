@@ -14,7 +14,7 @@ from .._runtime.parallel import even_ranges
 from .._runtime.typing import Floats, Ints
 from .direct import best_batch, build_rows_tree, largest_batch, run_in_batches, sum_within
 from .metric import some_queries
-from .output import Output, Sink
+from .output import Output, Sink, by_lane
 from .sources import Sources
 from .tree import spatial_order
 
@@ -101,7 +101,7 @@ def sweep_stage(
         if unsure.all():
             return None, places
         sink = output.open(places[~unsure])
-        sink.emit(sums.compress(~unsure, axis=1) if unsure.any() else sums, cells)
+        sink.emit(by_lane(sums[:, ~unsure] if unsure.any() else sums), cells)
         return sink, places[unsure]
 
     def collect(done: tuple[Sink | None, Ints]) -> None:

@@ -79,9 +79,9 @@ def test_many_threads_at_once(fit, rng):
 )
 def test_predict_makes_no_pass_over_the_rows(fit, rng, monkeypatch):
     model = fit(rng.random(100_000), rng.random((100_000, 3)))
-    calls = spy(monkeypatch, sources.Sources, "terms")
+    calls = spy(monkeypatch, sources.Sources, "responses")
     model.predict([0.5])
-    assert sum(len(ids) for _, ids in calls) < 1000
+    assert sum(ids.size for _, ids in calls) < 1000
 
 
 @each_fit

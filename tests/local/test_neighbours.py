@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import codanb as cb
 from codanb._kernels import groups
-from codanb._local import balls, neighbours, sources
+from codanb._local import balls, neighbours, shards, sources
 
 from ..naive import local as naive
 from .shapes import PREDICTORS, draw, spy
@@ -53,12 +53,12 @@ def test_equals_brute_force(kind, p, metric, rng):
 @pytest.mark.parametrize("kind", PREDICTORS)
 @pytest.mark.parametrize("tree", [True, False], ids=["tree", "screen"])
 def test_many_shards(kind, tree, rng, monkeypatch):
-    monkeypatch.setattr(neighbours, "_SHARD_ROWS", 300)
-    monkeypatch.setattr(neighbours, "_SHARD_CELLS", 900)
+    monkeypatch.setattr(neighbours, "SHARD_ROWS", 300)
+    monkeypatch.setattr(shards, "SHARD_CELLS", 900)
     monkeypatch.setattr(neighbours, "_ROWS_PER_FEW_QUERIES", 0)
     monkeypatch.setattr(neighbours, "tree_would_prune", lambda *_: tree)
     monkeypatch.setattr(sources, "has_group", lambda *_: False)
-    streams = spy(monkeypatch, neighbours, "_stream")
+    streams = spy(monkeypatch, shards, "_stream")
     x, queries = draw(kind, rng, 2001, 3)
     for metric in METRICS:
         one, three = (predict(x, queries, [1, 40], metric=metric, workers=w) for w in (1, 3))
@@ -120,6 +120,13 @@ def test_ties_and_balls_at_any_alpha(alpha, k, rng):
     assert_allclose(fit.predict(x[595:615]), right, rtol=1e-11)
 
 
+@pytest.mark.parametrize("kind", ["random", "tied"])
+def test_a_grid_of_k_in_many_pieces(kind, rng, monkeypatch):
+    monkeypatch.setattr(knn, "_CACHED_CELLS", 0)
+    (x, queries), ks = draw(kind, rng, 2000, 2), [3, 1, 3, 2, 9]
+    assert_allclose(predict(x, queries, ks), expected(x, queries, ks), rtol=1e-12)
+
+
 def test_a_year_of_mines_gets_its_mean(data):
     mines = data("mines")
     for rows in (mines, mines.sort_values("PCT_HRS_STRIP")):
@@ -147,9 +154,9 @@ def test_the_order_of_the_rows_does_not_matter(standardize, rng):
 
 def test_a_large_group_is_summed_once(rng, monkeypatch):
     x = np.r_[np.zeros(20_000), rng.normal(size=1000)]
-    calls = spy(monkeypatch, sources.Sources, "_responses")
+    calls = spy(monkeypatch, sources.Sources, "responses")
     predict(x, rng.normal(0, 1e-4, 3000), [50])
-    assert sum(len(ids) for _, ids in calls) < 1.1 * len(x)
+    assert len(x) / 2 < sum(ids.size for _, ids in calls) < 1.1 * len(x)
 
 
 def test_rows_with_one_hash_are_not_taken_as_equal(rng, monkeypatch):
@@ -159,7 +166,7 @@ def test_rows_with_one_hash_are_not_taken_as_equal(rng, monkeypatch):
 
 
 def test_rows_as_queries_do_not_make_a_tree_look_good(rng, monkeypatch):
-    x, screens = rng.normal(size=(40_000, 30)), spy(monkeypatch, neighbours, "_screen")
+    x, screens = rng.normal(size=(40_000, 30)), spy(monkeypatch, neighbours, "screen_rows")
     cb.fit_alpha_knn(x, parts(len(x)), k=3).predict(x[:1])
     assert screens
 
