@@ -54,19 +54,6 @@ class NegativeBinomial:
         return self.fit.n_iter
 
 
-class OtherFamilies:
-    params = ["poisson", "gaussian", "binomial"]
-    param_names = ["family"]
-
-    def setup(self, family):
-        mines = make_mines(50_000)
-        self.parts, self.y = mine_arguments(mines)["parts"], mines["NUM_INJURIES"] > 0
-        self.time_glm(family)
-
-    def time_glm(self, family):
-        cb.glm(self.parts, self.y, family=family)
-
-
 class FittedGLM:
     def setup(self):
         mines = make_mines(50_000)
