@@ -46,7 +46,7 @@ class CompositionTerms:
     def layout(self, observations: Observations) -> Layout:
         encoding = observations.encoding
         if self.coordinates is None:
-            return Layout("the design", encoding, self.names)
+            return Layout("covariates", encoding, self.names)
         # Presence can follow from other terms, as it does for a part that is never zero.
         first = len(self._coordinate_names) - len(self.coordinates.indicated)
         optional = [

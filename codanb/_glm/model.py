@@ -22,6 +22,7 @@ from .coordinates import Coordinates, fit_reduction
 from .families import Family, Gaussian
 from .likelihood import MeanLikelihood, describe_response, response_rows
 from .negbin import NegativeBinomial
+from .new_rows import reject_overflow
 
 
 def _predict(chunk: Chunk, estimate: Estimate) -> Floats:
@@ -75,13 +76,7 @@ class Model:
             return self.rows(observations, workers).map(step, (), option)
 
     def linear_predictor(self, observations: Observations, workers: int | None) -> Floats:
-        eta = self._map(observations, workers, _predict, self.estimate)
-        if not np.isfinite(eta).all():
-            raise ValueError(
-                f"The predictors are so large in row {np.isfinite(eta).argmin()} that the "
-                "prediction overflows. Check their units."
-            )
-        return eta
+        return reject_overflow(self._map(observations, workers, _predict, self.estimate))
 
     def deviations(self, observations: Observations, workers: int | None) -> Floats:
         """The standard error of each row's linear predictor."""
@@ -122,6 +117,16 @@ def _reject_identifiers(observations: Observations) -> None:
                 )
 
 
+def _slow_coordinates(
+    coordinates: Coordinates | None, observations: Observations, workers: int | None
+) -> Floats | None:
+    """EPCA's scores take too long to find in every pass, so rows in memory keep them."""
+    if coordinates is None or coordinates.kind != "epca" or observations.spread is not None:
+        return None
+    assert observations.parts is not None
+    return coordinates.apply(observations.parts, workers)
+
+
 def fit_model(
     observations: Observations,
     family: Family,
@@ -140,9 +145,8 @@ def fit_model(
             coordinates, scores = fit_reduction(
                 coordinates, observations, n_components, workers, progress
             )
-        is_slow = coordinates is not None and coordinates.kind == "epca" and not observations.spread
-        if is_slow and coordinates and observations.parts and scores is None:
-            scores = coordinates.apply(observations.parts, workers)  # too slow for every pass
+        if scores is None:
+            scores = _slow_coordinates(coordinates, observations, workers)
         terms = composition_terms(coordinates, observations, workers)
         data = whiten_terms(terms, terms.attach(observations, scores), workers)
         data.rows.advance = advance

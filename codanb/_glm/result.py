@@ -15,13 +15,14 @@ from .._fitting.training import Deferred, Training
 from .._reduction.result import Reduction
 from .._runtime.errors import InferenceWarning
 from .._runtime.typing import Data, Floats, Labelled
-from .._tables import check_finite, read_covariates, read_flag, read_table, read_vector
+from .._tables import read_flag, read_vector
 from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label
 from . import effects
 from .coordinates import Coordinates
 from .export import to_statsmodels
 from .model import Model
+from .new_rows import label_predictions, read_new_covariates, read_new_parts
 
 Columns = dict[str, Floats]
 
@@ -139,33 +140,11 @@ class GLMResult(RegressionResult):
         self, parts: Data, y: Data, covariates: Data, exposure: Data, by: Data, workers: int | None
     ) -> Observations:
         model = self._model
-        coordinates, encoding = model.terms.coordinates, model.estimate.design.layout.encoding
-        if (covariates is None) != (encoding is None):
-            raise ValueError(
-                "The fit has covariates. Pass the same columns as covariates=."
-                if covariates is None
-                else "The fit has no covariates. Leave them out, or fit again with them."
-            )
-        if (exposure is not None) != model.has_exposure:
-            raise ValueError(
-                "The fit has an exposure. Pass exposure=, or exposure=1 for rates."
-                if exposure is None
-                else "The fit has no exposure. Leave it out, or fit again with it."
-            )
-        table = encoded = response = None
-        if coordinates is not None:
-            if parts is None:
-                raise ValueError("The fit has a composition. Pass the same parts.")
-            table = coordinates.read(parts, "parts")
-            coordinates.check(table, workers)
-        elif parts is not None and covariates is None:  # only to count and label the rows
-            table = read_table(parts, "parts")
-        if encoding is not None:
-            encoded = read_covariates(covariates, "covariates", encoding)
-            if encoded.numeric is not None:
-                check_finite(encoded.numeric, workers)
-        if y is not None:
-            response = read_vector(y, "y")
+        encoding = model.estimate.design.layout.encoding
+        table = read_new_parts(parts, model.terms.coordinates, covariates, workers)
+        encoded = read_new_covariates(covariates, encoding, exposure, model.has_exposure, workers)
+        response = None if y is None else read_vector(y, "y")
+        if response is not None:
             model.family.check(response)
         groups = model.terms.read_groups(by, 1 if table is None else table.n_rows)
         return read_observations(encoded, table, response, exposure=exposure, by=groups)
@@ -192,7 +171,9 @@ class GLMResult(RegressionResult):
         """
         rows = self._read(parts, None, covariates, exposure, by, workers)
         eta = self._model.linear_predictor(rows, workers)
-        return _label_rows(eta if read_flag(link, "link") else self._model.family.mean(eta), rows)
+        return label_predictions(
+            eta if read_flag(link, "link") else self._model.family.mean(eta), rows
+        )
 
     def mean_interval(
         self,
@@ -241,7 +222,7 @@ class GLMResult(RegressionResult):
         gap = rows.y.whole()[:, 0] - mean
         with np.errstate(divide="ignore", invalid="ignore"):  # a mean can round to its limit
             values = np.where(gap == 0, 0.0, gap / np.sqrt(family.variance(mean)))
-        return _label_rows(values, rows)
+        return label_predictions(values, rows)
 
     def log_likelihood(
         self,
@@ -260,7 +241,9 @@ class GLMResult(RegressionResult):
         """
         rows = self._read(parts, y, covariates, exposure, by, workers)
         values = self._model.log_densities(rows, workers)
-        return _label_rows(values, rows) if read_flag(by_row, "by_row") else float(values.sum())
+        return (
+            label_predictions(values, rows) if read_flag(by_row, "by_row") else float(values.sum())
+        )
 
     def _full_model(self, stacklevel: int = 3) -> Model | None:
         full = None if self._full is None else self._full.get()
@@ -399,9 +382,3 @@ class GLMResult(RegressionResult):
             measures += f", log-likelihood {self.loglik:.8g}, AIC {self.aic:.8g}"
         table = self.summary().to_string(float_format="{:.4g}".format, max_rows=60)
         return f"GLM, {self.family}, {on}: {self._describe_errors()}\n{measures}\n{table}"
-
-
-def _label_rows(values: Floats, rows: Observations) -> Labelled:
-    if len(values) == 1 and (not rows.arguments or (rows.parts and len(rows.parts.shape) == 1)):
-        return float(values[0])
-    return values if rows.index is None else label(values, rows.index)

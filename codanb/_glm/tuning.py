@@ -9,20 +9,21 @@ import numpy as np
 
 from .._fitting.census import keep_rows
 from .._fitting.estimate import read_errors
+from .._fitting.folds import cut_folds
 from .._fitting.observations import Observations
 from .._fitting.result import frame, plain_index
 from .._reduction.result import Reduction
 from .._runtime.errors import InferenceWarning
 from .._runtime.progress import progress_bar
 from .._runtime.typing import Data, Floats, Ints, Labelled
-from .._tables import check_parts, read_count, read_flag, read_folds
+from .._tables import check_parts, read_flag
 from .._tables.names import quote
 from .fit import check_coordinates, glm, read_arguments
 from .foreign import read_family
 from .model import fit_model
 from .result import GLMResult
 
-_ALPHAS = (0.25, 0.5, 0.75, 1.0, 1.25, 1.5)
+_ALPHAS = {f"alpha={alpha:g}": alpha for alpha in (0.25, 0.5, 0.75, 1.0, 1.25, 1.5)}
 _SHARE_EXPLAINED = 0.95
 _OPTIONS = ("parts", "family", "coords", "n_components", "alpha", "covariates", "exposure", "by")
 
@@ -56,7 +57,9 @@ class GLMTuning:
 
     def __repr__(self) -> str:
         table = self.scores.to_string(float_format="{:.1f}".format)
-        return f"GLMTuning: the best is {quote(self.best)}\n{table}"
+        edge = self._names[1 : len(_ALPHAS) + 1] == tuple(_ALPHAS) and self.best == [*_ALPHAS][-1]
+        remark = ", the largest alpha tried; pass candidates to try more" if edge else ""
+        return f"GLMTuning: the best is {quote(self.best)}{remark}\n{table}"
 
 
 def _default_candidates(
@@ -65,7 +68,7 @@ def _default_candidates(
     if observations.parts is None:
         raise ValueError("parts is None, so there are no coordinates to choose. Pass candidates.")
     candidates: dict[Hashable, dict[str, Any]] = {"none": {"parts": None}}
-    candidates |= {f"alpha={alpha:g}": {"coords": "alpha", "alpha": alpha} for alpha in _ALPHAS}
+    candidates |= {name: {"coords": "alpha", "alpha": alpha} for name, alpha in _ALPHAS.items()}
     if not check_parts(observations.parts, zeros=True, workers=workers).has_zeros:
         candidates["ilr"] = {"coords": "ilr"}
         for kind in ("pca", "epca"):
@@ -93,24 +96,6 @@ def _check_candidates(candidates: Any) -> None:
                 f"The candidate {quote(name)} has a fitted reduction, which may have seen the "
                 "held-out rows. Pass coords='pca' or 'epca' with n_components."
             )
-
-
-def _cut(folds: Data, observations: Observations, rng: Any, is_binary: bool) -> Ints:
-    """A fold for each row in use. Random folds keep clusters whole, or else share out events."""
-    used = slice(None) if observations.positions is None else observations.positions
-    if not np.isscalar(folds):
-        return read_folds(folds, observations.arguments, rng)[used]
-    assert observations.y is not None
-    if (clusters := observations.clusters) is not None:
-        one_each = replace(clusters, codes=np.arange(len(clusters.levels)))
-        count = min(read_count(folds, "folds", least=2), one_each.n_rows)
-        return read_folds(count, [one_each], rng)[clusters.codes[used]]
-    y = (
-        observations.y
-        if observations.positions is None
-        else observations.y.subset(observations.positions)
-    )
-    return read_folds(folds, [y], rng, y.values[:, 0] > 0 if is_binary else None)
 
 
 def _reject_lost_levels(whole: Observations, training: Observations) -> None:
@@ -240,7 +225,7 @@ def tune_glm(
     _check_candidates(candidates)
     entries = {name: _Candidate(shared, options, workers) for name, options in candidates.items()}
     positions = observations.used
-    labels = _cut(folds, observations, rng, plain.family.is_binary)
+    labels = cut_folds(folds, observations, rng, plain.family.is_binary)
     held_out = [labels == fold for fold in np.unique(labels)]
 
     densities, failures = np.empty((len(entries), len(positions))), {}

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._fitting.folds import cut_folds
 from ..._fitting.observations import Observations
 from ..._kernels.families import LOSS
 from ..._runtime.parallel import row_ranges, rows_per_task, run
 from ..._runtime.progress import progress_bar
 from ..._runtime.typing import Data, Floats, Ints
 from ..families import Family, Gaussian
-from ..tuning import _cut
 from .sample import Sample, gather
 from .solver import Path, Schedule
 
@@ -49,7 +49,7 @@ def sort_by_fold(
     observations: Observations, family: Family, folds: Data, rng: Any
 ) -> tuple[Ints, list[slice]]:
     """The rows in use, fold after fold, and where each fold lies among them."""
-    used, codes = observations.used, _cut(folds, observations, rng, _has_events(family))
+    used, codes = observations.used, cut_folds(folds, observations, rng, _has_events(family))
     order = np.argsort(codes, kind="stable")
     bounds = [0, *(1 + np.flatnonzero(np.diff(codes[order]))).tolist(), len(order)]
     if len(bounds) == 2:
@@ -151,7 +151,7 @@ def selection_shares(
     with progress_bar("stability", n_solves, progress) as advance:
 
         def fit(seed: int) -> Path:
-            left_out = np.flatnonzero(_cut(2, observations, seed, _has_events(family)))
+            left_out = np.flatnonzero(cut_folds(2, observations, seed, _has_events(family)))
             return schedule.solve(sample.resample(left_out)[0], advance)
 
         run(fit, seeds, workers, add)

@@ -15,10 +15,11 @@ from ..._fitting.training import Training
 from ..._runtime.blas import serial_blas
 from ..._runtime.errors import ConvergenceWarning
 from ..._runtime.typing import Data, Floats, Ints, Labelled
-from ..._tables import check_finite, read_count, read_covariates, read_flag, read_parts
+from ..._tables import read_count, read_flag, read_parts
+from ..._tables.deferral import lazy_for_dask
 from ..._tables.labels import label, named_index
 from ..families import Family
-from ..result import _label_rows
+from ..new_rows import label_predictions, read_new_covariates, reject_overflow
 from .resampling import Validation, selection_shares
 
 _PARTS_PRINTED = 20
@@ -147,14 +148,6 @@ class LassoResult:
         self, parts: Data, covariates: Data, exposure: Data, workers: int | None
     ) -> Observations:
         encoding = self._design.layout.encoding
-        for name, given, fitted in [
-            ("covariates", covariates, encoding is not None),
-            ("exposure", exposure, self._has_exposure),
-        ]:
-            if fitted and given is None:
-                raise ValueError(f"The fit has {name}. Pass {name}= for the new rows too.")
-            if not fitted and given is not None:
-                raise ValueError(f"The fit has no {name}. Leave out {name}=, or fit again with it.")
         table = read_parts(
             parts,
             "parts",
@@ -163,11 +156,10 @@ class LassoResult:
             n_columns=self._shape[1],
             workers=workers,
         )
-        encoded = None if encoding is None else read_covariates(covariates, "covariates", encoding)
-        if encoded is not None and encoded.numeric is not None:
-            check_finite(encoded.numeric, workers)
+        encoded = read_new_covariates(covariates, encoding, exposure, self._has_exposure, workers)
         return read_observations(encoded, table, exposure=exposure)
 
+    @lazy_for_dask("parts", "covariates", "exposure", columns=lambda fit: None)
     def predict(
         self,
         parts: Data,
@@ -188,12 +180,8 @@ class LassoResult:
             eta = source.map(
                 _linear_predictor, (), self._design, self._free_coef, *self._selection()
             )
-        if not np.isfinite(eta).all():
-            raise ValueError(
-                f"covariates is so large in row {np.isfinite(eta).argmin()} that the prediction "
-                "overflows. Check its units."
-            )
-        return _label_rows(eta if link else self._family.mean(eta), rows)
+        reject_overflow(eta)
+        return label_predictions(eta if link else self._family.mean(eta), rows)
 
     def stability(
         self,
