@@ -2,19 +2,22 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from .._fitting.distributed import Reader
 from .._fitting.observations import Observations
 from .._geometry.alpha_transform import alpha_coordinates
 from .._geometry.logratio import log_ratios
 from .._kernels.coordinates import nonzero_coordinates, shares_after_first
 from .._kernels.logratio import CLR, ILR, from_helmert
-from .._reduction.epca.fit import fit_epca
-from .._reduction.pca import fit_pca
+from .._reduction.epca.fit import fit_epca, fit_spread_epca
+from .._reduction.pca import fit_pca, fit_spread_pca
 from .._reduction.result import Reduction
+from .._reduction.spread import SpreadParts
 from .._runtime.typing import Data, Floats
 from .._tables import (
     ZERO_REMEDY,
@@ -26,6 +29,7 @@ from .._tables import (
     read_table,
 )
 from .._tables.labels import numbered
+from .._tables.partitions import Piece, threads_per_task
 from .._tables.rowwise import map_rows
 
 KINDS = ("raw", "ilr", "pca", "epca", "alpha", "nonzero")
@@ -153,11 +157,23 @@ def _fitted_parts(observations: Observations) -> Table:
     )
     assert parts is not None
     if frequencies is not None:
-        shape = (3, int(observations.n_observations), parts.n_columns)
+        counts = frequencies.values[observations.used, 0]
+        shape = (3, int(counts.sum(dtype=np.float64)), parts.n_columns)
         check_fits_in_memory(shape, "The repeated rows", "Pass a fitted pca or epca as coords.")
-        positions = np.arange(parts.n_rows) if positions is None else positions
-        positions = np.repeat(positions, frequencies.values[positions, 0].astype(np.intp))
+        positions = np.repeat(observations.used, counts.astype(np.intp))
     return parts if positions is None else parts.subset(positions)
+
+
+def _read_fitted_parts(reader: Reader, number: int, piece: Piece) -> Table:
+    return _fitted_parts(reader.open(piece))
+
+
+def _spread_parts(observations: Observations, workers: int | None) -> SpreadParts:
+    spread, like = observations.spread, observations.parts
+    assert like is not None
+    like = replace(like, index=spread.partitions.outline("parts", "row").index)
+    read = partial(_read_fitted_parts, spread.reader)
+    return SpreadParts(spread.partitions, read, like, threads_per_task(workers))
 
 
 def fit_reduction(
@@ -168,6 +184,13 @@ def fit_reduction(
     progress: bool,
 ) -> tuple[Coordinates, Floats | None]:
     """Also gives the scores of all the checked parts, if the fit has found them anyway."""
+    if observations.spread is not None:
+        spread = _spread_parts(observations, workers)
+        if coordinates.kind == "pca":
+            reduction = fit_spread_pca(spread, n_components, True)
+        else:
+            reduction = fit_spread_epca(spread, n_components, True, workers, progress)
+        return replace(coordinates, reduction=reduction), None
     parts = _fitted_parts(observations)
     if coordinates.kind == "pca":
         reduction = fit_pca(parts, n_components, True, workers)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,18 @@ from .._kernels.logratio import ILR, from_helmert, to_helmert
 from .._runtime.blas import serial_blas
 from .._runtime.parallel import rows_per_task, sum_ranges
 from .._runtime.typing import Data, Floats
-from .._tables import Table, read_count, read_flag, read_number, read_parts
+from .._tables import (
+    Table,
+    check_fits_in_memory,
+    check_parts,
+    read_count,
+    read_flag,
+    read_number,
+    read_parts,
+)
+from .._tables.partitions import is_distributed
 from .result import Reduction, assemble
+from .spread import SpreadParts
 
 # Eigenvalues, or sums of them, that differ by less than this share are taken to tie.
 _TIE = 1e-9
@@ -61,7 +71,7 @@ def _leading_eigenvectors(gram: Floats, count: int) -> tuple[Floats, Floats]:
             values, vectors = eigh(gram, subset_by_index=(size - count - 1, size - 1))
             if len(values) > count and not _tied_to_next(values[::-1]).any():
                 return values[:0:-1], vectors[:, :0:-1]
-    values, vectors = eigh(gram, driver="evd")
+    values, vectors = np.linalg.eigh(gram)
     values, vectors = values[::-1], vectors[:, ::-1]
     tied = _tied_to_next(values)
     while count < size and tied[count - 1]:
@@ -90,14 +100,18 @@ def principal_axes(z: Floats, n_components: int | float, workers: int | None) ->
     Working in those coordinates keeps loadings zero-sum even beyond the rank of the data.
     """
     wide = len(z) < z.shape[1]
-    gram = _cross_product(z.T if wide else z, workers)
+    return _axes_of(_cross_product(z.T if wide else z, workers), n_components, z if wide else None)
+
+
+def _axes_of(gram: Floats, n_components: int | float, wide: Floats | None = None) -> Floats:
+    """`gram` holds the products of the coordinates, or else those of the rows of `wide`."""
     if isinstance(n_components, float):
         reached = np.cumsum(np.linalg.eigvalsh(gram)[::-1])
         n_components = 1 + int(np.argmax(reached >= (1 - _TIE) * n_components * reached[-1]))
     eigenvalues, axes = _leading_eigenvectors(gram, n_components)
-    if wide:
+    if wide is not None:
         n_missing = max(0, n_components - len(eigenvalues))
-        axes = np.linalg.qr(np.pad(z.T @ axes, ((0, 0), (0, n_missing))))[0]
+        axes = np.linalg.qr(np.pad(wide.T @ axes, ((0, 0), (0, n_missing))))[0]
     loadings = centred_logs(axes.T)
     bounds = [0, *(1 + np.flatnonzero(~_tied_to_next(eigenvalues))), len(eigenvalues)]
     for start, stop in pairwise(bounds):
@@ -119,20 +133,68 @@ def centred_logs(z: Floats) -> Floats:
     return logs
 
 
+def _centre(z: Floats) -> Floats:
+    """Subtract the mean in place, and return it."""
+    mean = np.einsum("ij->j", z) / len(z)
+    z -= mean
+    return mean
+
+
 def fit_pca(parts: Table, n_components: Any, center: bool, workers: int | None) -> Reduction:
     """`pca` of checked parts."""
     wanted = read_components(n_components, parts)
     z = log_ratios(parts, ILR, workers)
-    mean = np.zeros(z.shape[1])
-    if read_flag(center, "center"):
-        mean = np.einsum("ij->j", z) / len(z)
-        z -= mean
+    mean = _centre(z) if read_flag(center, "center") else np.zeros(z.shape[1])
     with serial_blas():
         loadings = principal_axes(z, wanted, workers)
         null_loss = float(np.vdot(z, z)) / (2 * len(z))
     del z
     basis = np.vstack([loadings, centred_logs(mean[None])])
     return assemble("pca", parts, basis, null_loss, workers)
+
+
+class Moments(NamedTuple):
+    """Of the Helmert coordinates."""
+
+    n_rows: int
+    mean: Floats
+    scatter: Floats  # the summed products about the mean
+
+    def merged(self, other: "Moments") -> "Moments":
+        n_rows, gap = self.n_rows + other.n_rows, other.mean - self.mean
+        share = other.n_rows / n_rows
+        scatter = self.scatter + other.scatter + np.outer(gap, self.n_rows * share * gap)
+        return Moments(n_rows, self.mean + share * gap, scatter)
+
+
+def _check_and_measure(number: int, parts: Table, workers: int) -> Moments:
+    check_parts(parts, zeros=False, workers=workers)
+    z = log_ratios(parts, ILR, workers)
+    mean = _centre(z)
+    return Moments(len(z), mean, _cross_product(z, workers))
+
+
+def spread_axes(
+    spread: SpreadParts, n_components: Any, center: bool
+) -> tuple[Table, Floats, float]:
+    """From one pass, which checks the parts: their outline, the basis, and the null loss."""
+    read_number(n_components, "n_components", positive=True)
+    shape = 4, spread.like.n_columns, spread.like.n_columns
+    remedy = "With fewer rows than parts, call .compute() first."
+    check_fits_in_memory(shape, "The products of the parts", remedy)
+    n_rows, mean, scatter = spread.reduce(_check_and_measure, Moments.merged)
+    if not center:
+        mean, scatter = np.zeros(len(mean)), scatter + n_rows * np.outer(mean, mean)
+    outline = spread.outline(n_rows)
+    with serial_blas():
+        loadings = _axes_of(scatter, read_components(n_components, outline))
+    basis = np.vstack([loadings, centred_logs(mean[None])])
+    return outline, basis, float(scatter.trace()) / (2 * n_rows)
+
+
+def fit_spread_pca(spread: SpreadParts, n_components: Any, center: bool) -> Reduction:
+    found = spread_axes(spread, n_components, read_flag(center, "center"))
+    return assemble("pca", *found, None, spread=spread)
 
 
 def pca(
@@ -145,7 +207,7 @@ def pca(
 
     Parameters
     ----------
-    x : (n, D) array or frame
+    x : (n, D) array or frame, in memory or Dask
         Positive parts, in any unit.
     n_components : int or float
         A count up to ``min(n, D - 1)``, or a fraction below 1 for the fewest components that
@@ -163,5 +225,8 @@ def pca(
     >>> fit.explained_ratio.round(3)
     array([0.637, 0.363])
     """
+    if is_distributed(x):
+        fit = fit_spread_pca(SpreadParts.of(x, workers), n_components, center)
+        return fit._with_lazy_scores(x, workers)
     parts = read_parts(x, "x", zeros=False, workers=workers)
     return fit_pca(parts, n_components, center, workers)

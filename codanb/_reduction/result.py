@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from .._runtime.errors import ConvergenceWarning
 from .._runtime.parallel import rows_per_task, sum_ranges
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import Table, check_finite, read_parts, read_table, reject_cells
+from .._tables.deferral import lazy_for_dask
 from .._tables.labels import label, label_rows, numbered
+from .._tables.partitions import is_distributed
 from .epca.loss import best_scores, blocks_per_task
+from .spread import SpreadParts
 
 Method = Literal["pca", "epca"]
 
@@ -39,7 +42,8 @@ class Reduction:
     Attributes
     ----------
     scores : (n, k)
-        Orthogonal columns, largest first. They have mean zero if the fit has a centre.
+        Orthogonal columns, largest first. They have mean zero if the fit has a centre. After a
+        fit to a Dask collection they are lazy, and a pickle holds none.
     loadings : (k, D)
         Orthonormal rows that sum to zero. The largest entry of each is positive.
     center : (D,)
@@ -72,8 +76,8 @@ class Reduction:
     def scores(self) -> Labelled:
         if self._scores is None:
             raise AttributeError(
-                "This reduction keeps no scores, since a regression holds none of its training "
-                "rows. Call transform(parts) to get them."
+                "This reduction keeps no scores, since it holds none of its training rows. Call "
+                "transform(parts) to get them."
             )
         return self._scores
 
@@ -106,6 +110,16 @@ class Reduction:
         """A copy that holds nothing with a row for each observation."""
         return replace(self, _basis=self._basis.copy(), _ratios=self._ratios.copy(), _scores=None)
 
+    _portable = _without_scores
+
+    def _with_lazy_scores(self, x: Data, workers: int | None) -> "Reduction":
+        return replace(self, _scores=self.transform(x, workers=workers))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy scores would carry the rows, or refer to a cluster that has gone."""
+        return vars(self._without_scores() if is_distributed(self._scores) else self)
+
+    @lazy_for_dask("x_new")
     def transform(self, x_new: Data, *, workers: int | None = None) -> Labelled:
         """The scores that minimise each new row's loss, whatever the other rows are.
 
@@ -130,6 +144,7 @@ class Reduction:
         )
         return label_rows(self._project(parts, workers), parts, self._names)
 
+    @lazy_for_dask("scores")
     def inverse_transform(self, scores: Data, *, workers: int | None = None) -> Labelled:
         """The compositions ``clr_inv(scores @ loadings + center)``, as closed rows.
 
@@ -160,7 +175,9 @@ class Reduction:
         """The scores of checked parts, whose columns are in the fitted order."""
         if self.method == "epca":
             check_range(parts)
-        return project(self.method, parts, self._basis, workers)[0]
+        scores, _, n_unsettled = _score(self.method, parts, self._basis, workers)
+        _warn_if_unsettled(n_unsettled, parts.name)
+        return scores
 
     def __repr__(self) -> str:
         n_components, n_parts = self._loadings.shape
@@ -191,10 +208,10 @@ def check_range(parts: Table) -> None:
         )
 
 
-def project(
+def _score(
     method: Method, parts: Table, basis: Floats, workers: int | None
-) -> tuple[Floats, float, bool]:
-    """The best scores for checked parts, their mean loss, and whether they all converged."""
+) -> tuple[Floats, float, int]:
+    """The best scores for checked parts, their total loss, and how many did not converge."""
     basis = np.array(basis, order="C")  # writable even if it was unpickled, for one compilation
     scores = np.empty((parts.n_rows, len(basis) - 1))
 
@@ -211,30 +228,59 @@ def project(
         with serial_blas():
             step = LANES * blocks_per_task(parts.n_columns)
             total, n_unsettled = sum_ranges(task, parts.n_rows, step, workers)
-        if n_unsettled:
-            message = (
-                f"The scores of some rows of {parts.name} did not converge, because their parts "
-                "span too wide a range. If zeros were replaced, use a larger value."
-            )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return scores, max(total, 0.0) / parts.n_rows, not n_unsettled
+    return scores, total, n_unsettled
 
 
-def _signs(loadings: Floats, center: Floats, scores: Floats) -> Floats:
+def _warn_if_unsettled(n_unsettled: int, name: str) -> None:
+    if n_unsettled:
+        message = (
+            f"The scores of some rows of {name} did not converge, because their parts span too "
+            "wide a range. If zeros were replaced, use a larger value."
+        )
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+class _Totals(NamedTuple):
+    """Sums over rows. The arrays have a column for each component."""
+
+    loss: float
+    n_unsettled: int
+    squares: Floats
+    cubes: Floats  # with their signs, and without; only where the loadings leave the sign open
+
+
+def _leads(loadings: Floats) -> Floats:
+    return loadings.max(axis=1) + loadings.min(axis=1)
+
+
+def _score_and_sum(
+    method: Method, parts: Table, basis: Floats, workers: int | None
+) -> tuple[Floats, _Totals]:
+    scores, loss, n_unsettled = _score(method, parts, basis, workers)
+    cubes = np.zeros((2, scores.shape[1]))
+    for p in np.flatnonzero(np.abs(_leads(basis[:-1])) < _TIE):
+        column = scores[:, p] * scores[:, p] * scores[:, p]
+        cubes[:, p] = column.sum(), np.abs(column).sum()
+    return scores, _Totals(loss, n_unsettled, np.einsum("ip,ip->p", scores, scores), cubes)
+
+
+def _sum_partition(
+    number: int, parts: Table, workers: int, method: Method, basis: Floats
+) -> _Totals:
+    return _score_and_sum(method, parts, basis, workers)[1]
+
+
+def _signs(basis: Floats, cubes: Floats) -> Floats:
     """Signs that make the largest loading positive.
 
     Two parts always tie. The skew of the scores then decides, or else the centre, since these too
     ignore the order of the parts.
     """
-    signs = np.empty(len(loadings))
-    for p, (loading, column) in enumerate(zip(loadings, scores.T, strict=True)):
-        lead = loading.max() + loading.min()
-        if abs(lead) < _TIE:
-            cubes = column * column * column
-            leads = np.r_[cubes.sum() / (np.abs(cubes).sum() or 1.0), loading @ center, loading]
-            lead = leads[np.argmax(np.abs(leads) > _TIE)]
-        signs[p] = -1.0 if lead < 0 else 1.0
-    return signs
+    leads = _leads(basis[:-1])
+    for p in np.flatnonzero(np.abs(leads) < _TIE):
+        others = np.r_[cubes[0, p] / (cubes[1, p] or 1.0), basis[p] @ basis[-1], basis[p]]
+        leads[p] = others[np.argmax(np.abs(others) > _TIE)]
+    return np.where(leads < 0, -1.0, 1.0)
 
 
 def assemble(
@@ -246,31 +292,38 @@ def assemble(
     *,
     converged: bool = True,
     n_iter: int = 0,
+    spread: SpreadParts | None = None,
 ) -> Reduction:
-    """Score the rows as `transform` will, fix the signs, and label everything."""
-    scores, loss, settled = project(method, parts, basis, workers)
-    signs = _signs(basis[:-1], basis[-1], scores)
-    scores *= signs
+    """Score the rows as `transform` will, fix the signs, and label everything.
+
+    If the rows are `spread`, then `parts` is their outline, and no scores are kept.
+    """
+    scores: Any = None
+    if spread is None:
+        scores, totals = _score_and_sum(method, parts, basis, workers)
+    else:
+        totals = _Totals(*spread.total(_sum_partition, method, basis))
+    _warn_if_unsettled(totals.n_unsettled, parts.name)
+    signs = _signs(basis, totals.cubes)
     basis = np.array(basis, order="C")
     basis[:-1] *= signs[:, None]
+    if scores is not None:
+        scores *= signs
+        if parts.index is not None:
+            scores = label(scores, parts.index, numbered("PC", len(signs)))
 
-    squares = np.einsum("ip,ip->p", scores, scores)
-    ratios = np.zeros(len(signs))
+    loss, squares, ratios = max(totals.loss, 0.0) / parts.n_rows, totals.squares, 0 * totals.squares
     if null_loss > loss and squares.sum() > _CLR_NOISE**2 * parts.source.size:
         ratios = (1 - loss / null_loss) * squares / squares.sum()
-
-    columns = None
-    if parts.index is not None:
-        scores, columns = label(scores, parts.index, numbered("PC", len(signs))), parts.columns
     return Reduction(
         loss=loss,
         method=method,
-        converged=converged and settled,
+        converged=converged and not totals.n_unsettled,
         n_iter=n_iter,
         part_names=parts.names,
         _basis=basis,
         _ratios=ratios,
         _scores=scores,
         _n_rows=parts.n_rows,
-        _columns=columns,
+        _columns=None if parts.index is None else parts.columns,
     )

@@ -3,6 +3,7 @@
 Dask is imported only once a caller has passed one of its objects.
 """
 
+import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,8 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._runtime.blas import serial_blas
+from .._runtime.parallel import count_workers
 from .._runtime.typing import Data
 from .columns import is_instance
+from .table import Table
 
 Value = TypeVar("Value")
 
@@ -33,6 +36,17 @@ def is_dask_frame(data: Data) -> bool:
 
 def is_distributed(*arguments: Data) -> bool:
     return "dask" in sys.modules and any(is_dask_array(a) or is_dask_frame(a) for a in arguments)
+
+
+def threads_per_task(workers: int | None) -> int:
+    """One by default, since Dask already runs a task on each core."""
+    return 1 if workers is None else count_workers(workers)
+
+
+def with_length(table: Table, n_rows: int) -> Table:
+    """The table's name and columns, over rows of ones that take no memory."""
+    shape = n_rows, table.n_columns
+    return Table(table.name, np.broadcast_to(1.0, shape), shape, table.columns, table.index)
 
 
 @dataclass(frozen=True)
@@ -101,6 +115,22 @@ class Partitions:
             name: np.empty((0, *data.shape[1:]), data.dtype) if is_dask_array(data) else data._meta
             for name, data in self.arguments.items()
         }
+
+    def outline(self, name: str, vector: str) -> Table:
+        """One row of ones with the argument's labels. `vector` is as in `read_table`."""
+        example = self.examples[name]
+        if example.ndim == 1 and vector == "row":
+            raise ValueError(
+                f"{name} is a Dask vector. Pass a table with a row for each composition."
+            )
+        if isinstance(example, np.ndarray):
+            columns = index = None
+        else:
+            index = example.index
+            named = example.ndim == 2 or example.name is not None
+            columns = example.columns if example.ndim == 2 else [example.name] if named else None
+        shape = 1, math.prod(example.shape[1:])
+        return Table(name, np.ones(shape), shape, columns, index)
 
     def delay(self, task: Callable[..., Any], *options: Any, empty: Any = None) -> list[Any]:
         """The task's result for each partition, not yet computed."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ from ..._runtime.errors import ConvergenceWarning
 from ..._runtime.progress import progress_bar
 from ..._runtime.typing import Data, Floats
 from ..._tables import Table, read_count, read_flag, read_number, read_parts
-from ..pca import principal_axes, read_components
+from ..._tables.partitions import is_distributed
+from ..pca import principal_axes, read_components, spread_axes
 from ..result import Reduction, assemble, check_range
+from ..spread import SpreadParts
 from .descent import descend
+from .distributed import SpreadLoss, sample_and_null_loss, take_survey
 from .loss import ProfiledLoss, check_size, from_blocks
+from .null import null_centre, null_losses
 from .rows import DistinctRows, Rows, distinct_rows, summarise
 from .search import Search, count_stages, pca_basis
 
@@ -29,32 +34,19 @@ _FEWEST_FINE_ROWS = 1000
 
 
 def _null_loss(rows: Rows, center: bool) -> float:
-    """The least loss with no components."""
     parts = np.exp(rows.logs)
-    gap = -rows.logs
-    if center:
-        # exp(centre) is the mean of the parts less a constant, which makes the centre sum to zero.
-        # In the log of its least entry that sum is convex, so Newton's method descends to the root.
-        means = rows.weights @ parts
-        with np.errstate(divide="ignore"):
-            excess, least = np.log(means - means.min()), np.log(means.min())
-        for _ in range(100):
-            centre = np.logaddexp(excess, least)
-            step = centre.sum() / np.exp(least - centre).sum()
-            if step <= 1e-15 * (1 + abs(least)):
-                break
-            least -= step
-        gap += centre
-    return float(rows.weights @ np.einsum("ij,ij->i", parts, np.expm1(gap) - gap))
+    centre = null_centre(rows.weights @ parts) if center else 0.0
+    return float(rows.weights @ null_losses(rows.logs, parts, centre))
 
 
-def _principal_form(basis: Floats, scores: Floats, weights: Floats, center: bool) -> Floats:
-    """The same fit with orthonormal loadings and ordered, orthogonal and centred scores."""
+def _principal_form(basis: Floats, mean: Floats, scatter: Floats) -> Floats:
+    """The same fit with orthonormal loadings and ordered, orthogonal and centred scores.
+
+    `scatter` has the mean products of the scores about their `mean`, which is 0 with no centre.
+    """
     basis = basis - basis.mean(axis=1, keepdims=True)
     q, r = np.linalg.qr(basis[:-1].T)
-    mean = weights @ scores if center else np.zeros(len(r))
-    scaled = r @ ((scores - mean).T * np.sqrt(weights))
-    rotation = np.linalg.eigh(scaled @ scaled.T)[1][:, ::-1]
+    rotation = np.linalg.eigh(r @ scatter @ r.T)[1][:, ::-1]
     return np.vstack([(q @ rotation).T, basis[-1] + mean @ basis[:-1]])
 
 
@@ -87,7 +79,23 @@ def _minimise(
     )
     del loss
     scores = from_blocks(point.scores[:, :-1], len(rows.weights))
-    return _principal_form(point.basis, scores, rows.weights, center), converged, n_iter
+    mean = rows.weights @ scores if center else np.zeros(n_components)
+    scaled = (scores - mean).T * np.sqrt(rows.weights)
+    return _principal_form(point.basis, mean, scaled @ scaled.T), converged, n_iter
+
+
+def _read_limits(max_iter: Any, tol: Any) -> tuple[int, float]:
+    return read_count(max_iter, "max_iter"), read_number(tol, "tol", positive=True)
+
+
+def _warn_unconverged(n_iter: int, max_iter: int) -> None:
+    remedy = (
+        "Raise max_iter."
+        if n_iter == max_iter
+        else "Rounding hides any further gain; if zeros were replaced, use a larger value."
+    )
+    message = f"epca did not converge in {n_iter} sweep(s). {remedy}"
+    warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 def fit_epca(
@@ -102,7 +110,7 @@ def fit_epca(
 ) -> Reduction:
     """`epca` of checked parts."""
     wanted, center = read_components(n_components, parts), read_flag(center, "center")
-    limits = read_count(max_iter, "max_iter"), read_number(tol, "tol", positive=True)
+    limits = _read_limits(max_iter, tol)
     check_range(parts)
 
     with serial_blas(), progress_bar("EPCA sweeps", None, progress) as advance:
@@ -118,14 +126,46 @@ def fit_epca(
     del rows
 
     if not converged:
-        remedy = (
-            "Raise max_iter."
-            if n_iter == max_iter
-            else "Rounding hides any further gain; if zeros were replaced, use a larger value."
-        )
-        message = f"epca did not converge in {n_iter} sweep(s). {remedy}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        _warn_unconverged(n_iter, max_iter)
     return assemble("epca", parts, basis, null_loss, workers, converged=converged, n_iter=n_iter)
+
+
+def fit_spread_epca(
+    spread: SpreadParts,
+    n_components: Any,
+    center: bool,
+    workers: int | None,
+    progress: bool = True,
+    *,
+    max_iter: int = MAX_ITER,
+    tol: float = TOL,
+) -> Reduction:
+    """Fit a sample, and descend from there on all rows."""
+    center, limits = read_flag(center, "center"), _read_limits(max_iter, tol)
+    if read_number(n_components, "n_components", positive=True) < 1:
+        n_components = len(spread_axes(spread, n_components, True)[1]) - 1
+    survey = take_survey(spread)
+    outline = spread.outline(survey.n_rows)
+    wanted = int(read_components(n_components, outline))
+    sample, null_loss = sample_and_null_loss(spread, survey, wanted, center)
+    if sample.n_rows == survey.n_rows:
+        fit = fit_epca(sample, wanted, center, workers, progress, max_iter=max_iter, tol=tol)
+        columns = None if outline.index is None else outline.columns
+        return replace(fit._without_scores(), _columns=columns)
+
+    with serial_blas(), progress_bar("EPCA sweeps", None, progress) as advance:
+        rows = distinct_rows(sample, workers)
+        start = _minimise(rows, wanted, center, (MAX_ITER, TOL), workers, advance)[0]
+        order = np.argsort(rows.order)
+        loss = SpreadLoss(spread, survey, Rows(rows.logs[:, order], rows.weights), wanted, workers)
+        point, converged, n_iter = loss.minimise(start.take(order, axis=1), center, limits, advance)
+    mean = point.products[-1, :-1] if center else np.zeros(wanted)
+    basis = _principal_form(point.basis, mean, point.products[:-1, :-1] - np.outer(mean, mean))
+    if not converged:
+        _warn_unconverged(n_iter, max_iter)
+    return assemble(
+        "epca", outline, basis, null_loss, None, converged=converged, n_iter=n_iter, spread=spread
+    )
 
 
 def epca(
@@ -146,8 +186,9 @@ def epca(
 
     Parameters
     ----------
-    x : (n, D) array or frame
-        Positive parts, in any unit.
+    x : (n, D) array or frame, in memory or Dask
+        Positive parts, in any unit. For Dask, the search runs on a seeded sample of up to 65,536
+        rows, and the sweeps on all.
     n_components : int or float
         A count up to ``min(n, D - 1)``, or a fraction below 1 for as many components as
         ``pca(x, fraction)`` has.
@@ -173,5 +214,11 @@ def epca(
     >>> fit.converged
     True
     """
+    if is_distributed(x):
+        spread = SpreadParts.of(x, workers)
+        fit = fit_spread_epca(
+            spread, n_components, center, workers, progress, max_iter=max_iter, tol=tol
+        )
+        return fit._with_lazy_scores(x, workers)
     parts = read_parts(x, "x", zeros=False, workers=workers)
     return fit_epca(parts, n_components, center, workers, progress, max_iter=max_iter, tol=tol)

@@ -74,6 +74,11 @@ def best_scores(rows: Floats, basis: Floats, out: Floats) -> tuple[float, int]:
     return float(losses.reshape(-1)[: len(rows)].sum()), n_unsettled
 
 
+def rounding_blur(largest_log: float, mean_total: float) -> float:
+    """The rounding error of theta, in units of the root of the loss."""
+    return _EPSILON * max(1.0, largest_log) * math.sqrt(mean_total)
+
+
 @dataclass(slots=True)
 class Point:
     """A basis with its best scores, and the loss and its derivatives there."""
@@ -98,7 +103,7 @@ class ProfiledLoss:
         self._step = blocks_per_task(rows.shape[1])
         self._workers = workers
         total = float(np.einsum("bjl,bl->", self._parts, self._weights))
-        self._blur = _EPSILON * max(1.0, float(rows.max())) * math.sqrt(total)
+        self._blur = rounding_blur(float(rows.max()), total)
 
     def noise(self, loss: float) -> float:
         """How far rounding in theta can move a loss of this size."""
@@ -140,3 +145,7 @@ class ProfiledLoss:
             return (product,)
 
         return sum_ranges(task, len(response), 4 * self._step, self._workers)[0], response
+
+    def score_products(self, point: Point) -> Floats:
+        """The weighted sums of the products of the scores, with the one that follows them."""
+        return np.einsum("bpl,bql->pq", point.scores * self._weights[:, None], point.scores)
