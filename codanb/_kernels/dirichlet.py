@@ -21,12 +21,24 @@ from .._runtime.typing import Floats, Ints
 from .blocks import BLOCK, Stored, load, scaled
 from .counts import _log_ratio
 from .design import Terms, add_outer, add_totals, block_of, predict
-from .elementary import HALF_LOG_TWO_PI, exp, log, normal_log, stirling_remainder
+from .elementary import (
+    HALF_LOG_TWO_PI,
+    STIRLING_FROM,
+    exp,
+    log,
+    normal_log,
+    stirling_remainder,
+    stirling_series,
+)
 from .jit import kernel
 from .multinomial import close, softmax
 
 # The rows of `_Derivatives.of_row`. The last two are in the log of the precision.
 _LOSS, _SLOPE, _CURVATURE = range(3)
+# A log precision at which the Dirichlet-multinomial is the multinomial, to the last digit.
+MULTINOMIAL = 200.0
+# Smaller shares and precisions count only through their logs. These keep ratios finite.
+_LEAST_SHARE, _LEAST_PRECISION = 1e-200, 1e-100
 
 
 class Point(NamedTuple):
@@ -55,26 +67,39 @@ class _Derivatives(NamedTuple):
 @kernel
 def _fitted(block: Terms, joined: Terms, parts: Floats, point: Point) -> _Fitted:
     eta, log_precision = predict(block, point.mean), predict(joined, point.precision)[0]
-    shares, logs, observed = np.zeros(parts.shape), np.zeros(parts.shape), np.empty(parts.shape)
+    shares, logs, observed = np.empty(parts.shape), np.empty(parts.shape), np.empty(parts.shape)
     precision, last = np.empty(len(log_precision)), len(eta)
     for k in range(last):
         for i in range(len(precision)):
-            shares[k, i] = logs[k, i] = eta[k, i]
+            shares[k, i] = eta[k, i]
     normalisers = softmax(shares[:last])
+    for k in range(last):
+        for i in range(len(precision)):
+            logs[k, i], shares[k, i] = eta[k, i] - normalisers[i], max(shares[k, i], _LEAST_SHARE)
+    for i in range(len(precision)):
+        logs[last, i], shares[last, i] = -normalisers[i], max(exp(-normalisers[i]), _LEAST_SHARE)
+    highest = MULTINOMIAL if point.counts else np.inf
+    for i in range(len(precision)):
+        log_precision[i] = min(log_precision[i], highest)
+        precision[i] = max(exp(log_precision[i]), _LEAST_PRECISION)
     for k in range(len(parts)):
         source = parts[point.order[k]]
         for i in range(len(precision)):
-            logs[k, i] -= normalisers[i]
             observed[k, i] = source[i]
-    for i in range(len(precision)):
-        shares[last, i], precision[i] = exp(-normalisers[i]), exp(log_precision[i])
     return _Fitted(shares, logs, precision, log_precision, observed, close(observed))
 
 
 @kernel
 def _remainders(x: Floats, log_x: Floats, out: Floats) -> None:
+    n_large = 0
     for i in range(len(x)):
-        out[0, i], out[1, i], out[2, i] = stirling_remainder(x[i], log_x[i])
+        n_large += x[i] >= STIRLING_FROM
+    if n_large == len(x):  # as totals and precisions mostly are
+        for i in range(len(x)):
+            out[0, i], out[1, i], out[2, i] = stirling_series(x[i])
+    else:
+        for i in range(len(x)):
+            out[0, i], out[1, i], out[2, i] = stirling_remainder(x[i], log_x[i])
 
 
 @kernel
@@ -258,14 +283,11 @@ def row_values(terms: Terms, joined: Terms, y: Stored, point: Point) -> Floats:
 @kernel
 def _add_count_terms(counts: Floats, sign: float, out: Floats) -> None:
     """log(y!) - y log(y) + y, or NaN unless y is a whole number that float64 holds exactly."""
-    logs, s = np.empty(len(counts)), np.empty((3, len(counts)))
     for i in range(len(counts)):
-        whole = (counts[i] == np.floor(counts[i])) & ((counts[i] <= 2.0**53) | (sign < 0.0))
-        logs[i] = log(counts[i]) if whole else np.nan
-    _remainders(counts, logs, s)
-    for i in range(len(counts)):
-        term = sign * (HALF_LOG_TWO_PI + 0.5 * logs[i] + s[0, i])
-        out[i] += term if counts[i] > 0.0 else 0.0
+        y, log_y = counts[i], normal_log(counts[i])
+        term = sign * (HALF_LOG_TWO_PI + 0.5 * log_y + stirling_remainder(y, log_y)[0])
+        is_count = (y == np.floor(y)) & ((y <= 2.0**53) | (sign < 0.0))
+        out[i] += (term if y > 0.0 else 0.0) if is_count else np.nan
 
 
 @kernel

@@ -56,7 +56,7 @@ _STIRLING = (
     1 / 156,
     -3617 / 122400,
 )
-_STIRLING_FROM = 10.0
+STIRLING_FROM = 10.0
 HALF_LOG_TWO_PI = 0.9189385332046728
 
 
@@ -146,8 +146,8 @@ def log1p(x: float) -> float:
 
 
 @kernel(inline=True)
-def _stirling_series(x: float) -> tuple[float, float, float]:
-    """`stirling_remainder` for large x."""
+def stirling_series(x: float) -> tuple[float, float, float]:
+    """`stirling_remainder` for x of at least STIRLING_FROM."""
     inverse = 1.0 / x
     square, value, slope, curvature = inverse * inverse, 0.0, 0.0, 0.0
     for k in range(len(_STIRLING) - 1, -1, -1):
@@ -168,27 +168,27 @@ def _recurrence(x: float) -> tuple[float, float, float, float]:
     inverse = 1.0 / product
     first = slope * u_slope * inverse
     second = first * first - (curvature * u_slope * u_slope + 2.0 * slope) * inverse
-    shifted = x + _STIRLING_FROM, normal_log(product), first, second
-    return shifted if x < _STIRLING_FROM else (x, 0.0, 0.0, 0.0)
+    shifted = x + STIRLING_FROM, normal_log(product), first, second
+    return shifted if x < STIRLING_FROM else (x, 0.0, 0.0, 0.0)
 
 
 @kernel(inline=True)
 def lgamma(x: float) -> float:
     z, skipped, _, _ = _recurrence(x)
     log_z = normal_log(z)
-    return (z - 0.5) * (log_z - 1.0) - skipped + (HALF_LOG_TWO_PI - 0.5) + _stirling_series(z)[0]
+    return (z - 0.5) * (log_z - 1.0) - skipped + (HALF_LOG_TWO_PI - 0.5) + stirling_series(z)[0]
 
 
 @kernel(inline=True)
 def digamma(x: float) -> float:
     z, _, skipped, _ = _recurrence(x)
-    return normal_log(z) + (_stirling_series(z)[1] - 0.5) * (1.0 / z) - skipped
+    return normal_log(z) + (stirling_series(z)[1] - 0.5) * (1.0 / z) - skipped
 
 
 @kernel(inline=True)
 def trigamma(x: float) -> float:
     z, _, _, skipped = _recurrence(x)
-    return (1.0 + (0.5 + _stirling_series(z)[2]) * (1.0 / z)) * (1.0 / z) + skipped
+    return (1.0 + (0.5 + stirling_series(z)[2]) * (1.0 / z)) * (1.0 / z) + skipped
 
 
 @kernel(inline=True)
@@ -197,15 +197,15 @@ def stirling_remainder(x: float, log_x: float) -> tuple[float, float, float]:
 
     They keep their relative accuracy as x grows, and x may have underflowed to 0.
     """
-    raised = x + 1.0 if x < _STIRLING_FROM else x
+    raised = x + 1.0 if x < STIRLING_FROM else x
     direct = (
         lgamma(raised) - (x + 0.5) * log_x + x - HALF_LOG_TWO_PI,
         x * (digamma(raised) - log_x) - 0.5,
         x * (x * trigamma(raised) - 1.0) + 0.5,
     )
     # With the argument that the three above use, the compiler sums the series once.
-    series = _stirling_series(_recurrence(raised)[0])
-    return direct if x < _STIRLING_FROM else series
+    series = stirling_series(_recurrence(raised)[0])
+    return direct if x < STIRLING_FROM else series
 
 
 @kernel

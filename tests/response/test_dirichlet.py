@@ -257,6 +257,30 @@ def test_no_overdispersion_gives_the_multinomial(varying, single, rng):
     )
 
 
+@pytest.mark.parametrize("far", [-1e4, 1e4])
+def test_outliers_whose_shares_or_precision_cannot_be_held(far, rng):
+    x = rng.normal(size=200)
+    y = naive.draw(
+        rng, cb.alr_inv(np.outer(x, [1, -1])) * np.exp(3 + x / 2)[:, None], np.full(200, 90)
+    )
+    usual = regress(True, x, y, precision=x)
+    fit = regress(
+        True,
+        np.append(x, far),
+        [*y, [0, 9 * (far > 0), 9 * (far < 0)]],
+        precision=np.append(x, abs(far)),
+    )
+    np.testing.assert_allclose(fit.summary()["coef"], usual.summary()["coef"], rtol=1e-6)
+
+
+def test_a_wild_start_is_given_up():
+    """KL regression fits these rows exactly, with a slope that is far too steep."""
+    x, rng = np.linspace(-2, 2, 12), np.random.default_rng(0)
+    y = cb.alr_inv(np.sign(x)[:, None] * rng.uniform(40, 600, (12, 1)))
+    fit = cb.dirichlet_regression(x, y)
+    assert fit.converged and fit.predict_precision() < 1
+
+
 def test_one_huge_row_does_not_hide_overdispersion(rng):
     totals = np.append(10**9, np.full(60, 50))
     y = naive.draw(rng, np.full((61, 3), 2.0), totals)

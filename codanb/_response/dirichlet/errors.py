@@ -23,7 +23,7 @@ from ..._fitting.source import Chunk, RowSource
 from ..._kernels.design import weighted_sums
 from ..._runtime.typing import Floats
 from ..._tables import conform
-from .likelihood import MULTINOMIAL, Dirichlet
+from .likelihood import Dirichlet
 
 
 class Estimates(NamedTuple):
@@ -87,7 +87,7 @@ def _sandwich(
     """The joined meat, and that of each block."""
     size, hessian, point = model.n_mean, minimum.expansion.hessian, minimum.point
     if len(solutions) == 1:
-        block = _Block(model, model.at_precision(point, MULTINOMIAL), False)
+        block = _Block(model, model.at_precision(point), False)
         meat, _ = _block_meat(rows, block, solutions[0], hessian, errors)
         return symmetric(meat.matrix), [meat]
     blocks = [_Block(model, point, False), _Block(model, point, True)]

@@ -18,9 +18,6 @@ from ..._runtime.typing import Floats, Ints
 from ..._tables import Table, check_counts, check_parts
 from ..kl import diagonal_less_outer
 
-# A log precision at which the Dirichlet-multinomial is the multinomial, to the last digit.
-MULTINOMIAL = 200.0
-
 _ZERO_REMEDY = (
     "A Dirichlet has no zeros. Use kl_regression for shares with zeros, or "
     "dirichlet_multinomial_regression for counts."
@@ -112,10 +109,10 @@ class Dirichlet:
 
     def expand_multinomial(self, rows: RowSource, mean: Floats) -> Expansion:
         """In the mean alone, at infinite precision."""
-        loss, gradient, hessian = self.expand(rows, self.at_precision(mean, MULTINOMIAL))
+        loss, gradient, hessian = self.expand(rows, self.at_precision(mean))
         return Expansion(loss, gradient[: len(mean)], hessian[: len(mean), : len(mean)])
 
-    def at_precision(self, mean: Floats, log_precision: float) -> Floats:
+    def at_precision(self, mean: Floats, log_precision: float = kernels.MULTINOMIAL) -> Floats:
         return np.concatenate([mean, [log_precision], np.zeros(self.precision.n_columns - 1)])
 
     def row_values(self, chunk: Chunk, point: Floats) -> RowValues:

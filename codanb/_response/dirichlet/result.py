@@ -16,7 +16,7 @@ from ..._runtime.typing import Data, Floats, Labelled
 from ..._tables import Covariates, read_flag, read_table
 from ..._tables.labels import label
 from ..result import ResponseResult, pearson_residuals, product_index, read_like
-from .likelihood import MULTINOMIAL, Dirichlet, check_response
+from .likelihood import Dirichlet, check_response
 
 PRECISION = "log precision"
 
@@ -73,7 +73,7 @@ class DirichletResult(ResponseResult):
         estimate, order = self._estimate, np.roll(np.arange(self._n_parts), -1)
         model = Dirichlet(estimate.design, self._precision_design, order, self._counts)
         if self._precision is None:
-            return model, model.at_precision(estimate.coef.ravel(), MULTINOMIAL)
+            return model, model.at_precision(estimate.coef.ravel())
         return model, np.append(estimate.coef, self._precision.coef)
 
     def _precision_terms(self) -> Floats:
