@@ -1,11 +1,15 @@
 """Read the arguments of a regression with a composition as response, and learn its design."""
 
+from collections.abc import Callable
+
 from .._fitting.design import Whitened, check_enough_rows, whiten
+from .._fitting.distributed import read_distributed
 from .._fitting.layout import Layout, Wording
 from .._fitting.observations import Observations, read_observations
 from .._fitting.source import RowSource, open_rows
 from .._runtime.typing import Data
 from .._tables import Table, check_finite, check_parts, read_covariates, read_table
+from .._tables.partitions import is_distributed
 
 
 def read_arguments(
@@ -15,6 +19,7 @@ def read_arguments(
     frequencies: Data,
     clusters: Data,
     precision: Data = None,
+    *,
     y_name: str = "y",
 ) -> Observations:
     """The values of x and y are left for the first passes to check."""
@@ -30,6 +35,17 @@ def read_arguments(
         clusters=clusters,
         precision=None if precision is None else read_covariates(precision, "precision"),
     )
+
+
+def read_anywhere(
+    data: tuple[Data, ...], check: Callable[[Observations], object], y_name: str = "y"
+) -> Observations:
+    """`read_arguments(*data)`, or the same for Dask collections, whose partitions pass `check`."""
+    if not is_distributed(*data):
+        return read_arguments(*data, y_name=y_name)
+    roles = "covariates", "y", "weights", "frequencies", "clusters", "precision"
+    arguments = dict(zip(roles, data, strict=False))
+    return read_distributed(arguments, check, renamed={"covariates": "x", "y": y_name})
 
 
 def whiten_predictors(observations: Observations, workers: int | None, n_coupled: int) -> Whitened:

@@ -1,6 +1,7 @@
 """The two public functions."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,7 @@ from ..._fitting.observations import Observations
 from ..._fitting.source import Chunk, RowSource
 from ..._runtime.blas import serial_blas
 from ..._runtime.typing import Data, Floats
-from ..._tables import reject_cells
-from ..arguments import read_arguments, whiten_covariates, whiten_predictors
+from ..arguments import read_anywhere, whiten_covariates, whiten_predictors
 from ..kl import Multinomial
 from .errors import estimates_from
 from .likelihood import Dirichlet, check_response
@@ -45,15 +45,21 @@ def _check(model: Dirichlet, rows: RowSource) -> tuple[float, bool]:
     (constant, n_can_vary), y = rows.reduce(_constant_sums, model), rows.observations.y
     assert y is not None
     if not np.isfinite(constant):
-        check_response(y, model.counts)
-        what, remedy = "a part too small to be held as a share ({:g})", "Use kl_regression."
-        reject_cells(y, lambda v: v / v.sum(axis=1, keepdims=True) == 0, what, remedy)
+        check_response(y, model.counts, rows.workers)
     return constant, n_can_vary > 0
 
 
+def _check_partition(counts: bool, rows: Observations) -> None:
+    assert rows.y is not None
+    check_response(rows.y, counts, 1)
+
+
 def _regress(
-    observations: Observations, counts: bool, errors: str | None, workers: int | None
+    arguments: tuple[Data, ...], counts: bool, errors: str | None, workers: int | None
 ) -> DirichletResult:
+    observations = read_anywhere(
+        arguments, partial(_check_partition, counts), "counts" if counts else "y"
+    )
     errors, y = read_errors(errors, observations), observations.y
     assert y is not None
     if PRECISION in (y.names or ()):
@@ -132,8 +138,7 @@ def dirichlet_regression(
     array([[0.6 , 0.27, 0.13],
            [0.19, 0.37, 0.44]])
     """
-    observations = read_arguments(x, y, weights, frequencies, clusters, precision)
-    result = _regress(observations, False, errors, workers)
+    result = _regress((x, y, weights, frequencies, clusters, precision), False, errors, workers)
     if not result.converged:
         warn_unconverged("dirichlet_regression", result.n_iter)
     return result
@@ -180,8 +185,7 @@ def dirichlet_multinomial_regression(
     >>> round(fit.predict_precision(), 1)
     12.1
     """
-    observations = read_arguments(x, counts, weights, frequencies, clusters, precision, "counts")
-    result = _regress(observations, True, errors, workers)
+    result = _regress((x, counts, weights, frequencies, clusters, precision), True, errors, workers)
     if not result.converged:
         warn_unconverged("dirichlet_multinomial_regression", result.n_iter)
     return result

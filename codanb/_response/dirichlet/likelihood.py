@@ -15,7 +15,7 @@ from ..._fitting.source import Chunk, RowSource
 from ..._kernels import dirichlet as kernels
 from ..._kernels.design import BASELINE, Terms
 from ..._runtime.typing import Floats, Ints
-from ..._tables import Table, check_counts, check_parts
+from ..._tables import Table, check_counts, check_parts, reject_cells
 from ..kl import diagonal_less_outer
 
 _ZERO_REMEDY = (
@@ -25,10 +25,13 @@ _ZERO_REMEDY = (
 _FRACTION_REMEDY = "For shares, use dirichlet_regression, or kl_regression if there are zeros."
 
 
-def check_response(y: Table, counts: bool) -> None:
-    check_parts(y, zeros=counts, zero_remedy=_ZERO_REMEDY)
+def check_response(y: Table, counts: bool, workers: int | None) -> None:
+    extent = check_parts(y, zeros=counts, zero_remedy=_ZERO_REMEDY, workers=workers)
     if counts:
         check_counts(y, _FRACTION_REMEDY)
+    elif extent.smallest / extent.largest / y.n_columns == 0:
+        what, remedy = "a part too small to be held as a share ({:g})", "Use kl_regression."
+        reject_cells(y, lambda v: v / v.sum(axis=1, keepdims=True) == 0, what, remedy)
 
 
 class RowValues(NamedTuple):

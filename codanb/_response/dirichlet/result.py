@@ -14,6 +14,7 @@ from ..._fitting.result import covariate_groups, joint_tests, plain_index
 from ..._fitting.source import Chunk
 from ..._runtime.typing import Data, Floats, Labelled
 from ..._tables import Covariates, read_flag, read_table
+from ..._tables.deferral import lazy_for_dask
 from ..._tables.labels import label
 from ..result import ResponseResult, pearson_residuals, product_index, read_like
 from .likelihood import Dirichlet, check_response
@@ -133,7 +134,7 @@ class DirichletResult(ResponseResult):
         workers: int | None,
     ) -> tuple[Floats, Observations]:
         parts = read_table(y, "y", columns=self.part_names, n_columns=self._n_parts)
-        check_response(parts, self._counts)
+        check_response(parts, self._counts, workers)
         covariates = self._read(x, "x", workers).covariates
         rows = read_observations(
             covariates, y=parts, precision=self._read_precision(precision, workers)
@@ -141,6 +142,7 @@ class DirichletResult(ResponseResult):
         width = self._precision_design.layout.width
         return self._map(rows, workers, step, shape, *self._at_fit(), width=width), rows
 
+    @lazy_for_dask("precision", columns=lambda fit: None)
     def predict_precision(self, precision: Data = None, *, workers: int | None = None) -> Labelled:
         """The precision for each row of its predictors, or one number if it has none."""
         covariates = self._read_precision(precision, workers)
