@@ -67,7 +67,8 @@ def _draw_regions(ax: Any, centres: Floats, region: PredictionRegion, colour: An
     path = Path.make_compound_path(*(Path(outline, closed=True) for outline in outlines))
     edge = colour if len(centres) <= _MOST_OUTLINED else "none"
     label = f"{100 * region.level:g}% region"
-    ax.add_patch(PathPatch(path, facecolor=to_rgba(colour, 0.15), edgecolor=edge, label=label))
+    # add_patch would walk the path in Python, for limits that a triangle does not need.
+    ax.add_artist(PathPatch(path, facecolor=to_rgba(colour, 0.15), edgecolor=edge, label=label))
 
 
 def ternary(

@@ -15,6 +15,7 @@ from ._style import axes, colours, group_name, new_figure, side_legend, text
 _MOST_PANELS = 132  # all pairs of 12 parts
 _PANEL_INCHES = (2.6, 1.9)
 _PANELS_OF_BARS_IN_A_ROW = 4
+_NOTE = {"ha": "center", "va": "center", "color": "0.4", "backgroundcolor": "white"}
 
 
 class _Effects(NamedTuple):
@@ -190,6 +191,8 @@ def reallocations(
                 ]
             else:
                 handles = _draw_forest(ax, own, [g.index.get_level_values(1) for g in own], axis)
+            if all(np.isnan(group.values).all() for group in own):
+                ax.text(0.5, 0.5, "not feasible", _NOTE, transform=ax.transAxes)
             title = " to ".join(map(text, key)) if has_amounts else f"from {text(key[0])} to"
             ax.set_title(title, fontsize="medium", y=1)  # a given height saves much time
         for ax in row[len(keys) :]:

@@ -281,6 +281,15 @@ def test_misuse(draw, message):
         draw(new_axes())
 
 
+def test_an_empty_panel_says_why():
+    panels = plot.reallocations(fit().reallocations(1.5, at=[1, 2, 3]), figure=Figure())
+    assert [[note.get_text() for note in ax.texts] for ax in panels[0]] == [
+        ["not feasible"],
+        [],
+        [],
+    ]
+
+
 def test_too_many_panels_are_refused(rng):
     model = cb.glm(rng.gamma(3, size=(60, 13)), COUNTS, family="poisson")
     with pytest.raises(ValueError, match="156 panels"):
