@@ -19,7 +19,10 @@ PARTS = [*"abc"]
 
 
 def checks_that_cannot_apply(estimator):
-    checks = {"check_sample_weight_equivalence_on_dense_data": "its X has more columns than rows"}
+    checks = {
+        "check_sample_weight_equivalence_on_dense_data": "its X has more columns than rows",
+        "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6.0 ignores the tag",
+    }
     if is_classifier(estimator):
         checks["check_decision_proba_consistency"] = "its X has negative values"
         for name in (

@@ -40,6 +40,7 @@ def checks_that_cannot_apply(estimator):
         "check_sample_weights_pandas_series": "its y has one column",
         "check_sample_weights_not_an_array": "its y has one column",
         "check_sample_weight_equivalence_on_dense_data": "its X has more columns than rows",
+        "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6.0 ignores the tag",
     }
 
 
