@@ -28,6 +28,8 @@ _BALL_COST, _SURFACE_COST = 40, 8
 _BALLS_AT_ONCE, _FEWEST_BALLS, _FEWEST_BATCHES = 1024, 64, 8
 _CACHED_CELLS = 1 << 17
 
+_Pieces = list[tuple[Ints, Floats]]  # of a rising grid of k, each with room for its sums
+
 
 class _Indexes(NamedTuple):
     n_listed: int  # how many of the lowest k take lists of neighbours; the others take balls
@@ -103,25 +105,21 @@ class NearestRows:
             _sweep_balls(balls, queries, self.ks[n_listed:], self.cells[n_listed:], output, workers)
 
 
-def _sums_from_table(sources: Sources, lists: Lists, ks: Ints, step: int) -> Iterator[Floats]:
+def _sums_from_table(sources: Sources, lists: Lists, pieces: _Pieces) -> Iterator[Floats]:
     """Each source's terms are made once, and rows may tie."""
     powers, n_queries = sources.powers, len(lists.ids)
     rows, distinct = number(lists.ids.ravel())
     rows, table = rows.reshape(n_queries, -1), sources.terms(distinct)
     carried, ranks = powers.empty_sums(2, n_queries), np.zeros(n_queries, np.int64)
-    for start in range(0, len(ks), step):
-        due = ks[start : start + step]
-        sums = np.empty((len(due), powers.n_terms, n_queries))
+    for due, sums in pieces:
         running_sums(table, rows, lists.distances, due, powers.in_logs, carried, ranks, sums)
         yield sums
 
 
-def _sums_from_rows(sources: Sources, lists: Lists, ks: Ints, step: int) -> Iterator[Floats]:
+def _sums_from_rows(sources: Sources, lists: Lists, pieces: _Pieces) -> Iterator[Floats]:
     """The same where nothing ties, with no table: terms are summed as they are made."""
     powers, carried, rank = sources.powers, np.zeros((sources.powers.n_terms, len(lists.ids))), 0
-    for start in range(0, len(ks), step):
-        due = ks[start : start + step]
-        sums = np.empty((len(due), *carried.shape))
+    for due, sums in pieces:
         rows, rank = sources.responses(lists.ids.T[rank : due[-1]]), due[-1]
         running_terms(rows, powers.alphas, powers.forms, powers.step, due, carried, sums)
         yield sums
@@ -145,7 +143,9 @@ def _sweep_lists(
     def visit(places: Ints, lists: Lists, tied: bool) -> Sink:
         sink, step = output.open(places), max(1, _CACHED_CELLS // (len(places) * powers.n_terms))
         summed = _sums_from_table if tied or needs_table else _sums_from_rows
-        for i, sums in enumerate(summed(sources, lists, ks, step)):
+        space = np.empty((min(step, len(ks)), powers.n_terms, len(places)))
+        pieces = [(ks[i : i + step], space[: len(ks) - i]) for i in range(0, len(ks), step)]
+        for i, sums in enumerate(summed(sources, lists, pieces)):
             sink.emit(sums, cells[i * step : (i + 1) * step])
         return sink
 

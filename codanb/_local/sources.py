@@ -14,6 +14,7 @@ from .._tables import Table, conform
 from .metric import NO_FOLDS
 
 _SMALLEST_GROUP = 16
+_REPEATS = 4  # of a row in a sample, to count as the sign of a group
 _CACHED_CELLS = 1 << 16
 MOST_TABLE_CELLS = 1 << 23
 
@@ -95,8 +96,8 @@ class Sources:
         )
 
 
-def _number_rows(x: Table, folds: Ints, stride: int, workers: int | None) -> Ints:
-    """Equal codes for equal rows of one fold, among every `stride`-th row."""
+def _hash_rows(x: Table, folds: Ints, stride: int, workers: int | None) -> Ints:
+    """Equal keys for equal rows of one fold, among every `stride`-th row."""
     keys = np.empty(math.ceil(x.n_rows / stride), np.int64)
 
     def task(start: int, stop: int) -> None:
@@ -104,21 +105,22 @@ def _number_rows(x: Table, folds: Ints, stride: int, workers: int | None) -> Int
         groups.hash_rows(rows, keys[start:stop])
 
     map_ranges(task, len(keys), rows_per_task(x.n_columns), workers)
-    return groups.number(keys + folds[::stride] if len(folds) else keys)[0]
+    return keys + folds[::stride] if len(folds) else keys
 
 
 def has_group(x: Table, folds: Ints, least: float, workers: int | None) -> bool:
     """Whether a sample shows signs of `least` equal rows in one fold."""
-    if x.n_rows < 4 * least:
+    if x.n_rows < _REPEATS * least:
         return False
-    return np.bincount(_number_rows(x, folds, int(least) // 4, workers)).max() >= 4
+    keys = np.sort(_hash_rows(x, folds, int(least) // _REPEATS, workers))
+    return bool((keys[_REPEATS - 1 :] == keys[: 1 - _REPEATS]).any())
 
 
 def _label_groups(
     x: Table, folds: Ints, least: float, workers: int | None
 ) -> tuple[Ints, Floats, Ints]:
     """Each row's group, or -1, and each group's point and fold."""
-    codes = _number_rows(x, folds, 1, workers)
+    codes = groups.number(_hash_rows(x, folds, 1, workers))[0]
     is_large = np.bincount(codes) >= least
     members = np.empty(len(is_large), np.int64)
     members[codes] = np.arange(len(codes))
