@@ -107,12 +107,16 @@ def close_list(lists: Lists, q: int, keys: Floats, ids: Ints, count: int) -> Non
 
 
 @kernel
-def new_lists(n_queries: int, length: int) -> tuple[Floats, Ints]:
-    distances, ids = np.empty((n_queries, length)), np.empty((n_queries, length), np.int64)
-    for q in range(n_queries):
-        for i in range(length):
-            distances[q, i], ids[q, i] = np.inf, -1 - i
-    return distances, ids
+def _clear(distances: Floats, ids: Ints) -> None:
+    for q in range(len(ids)):
+        for i in range(ids.shape[1]):
+            distances[q, i], ids[q, i] = np.inf, -1 - i  # sorting wants distinct ids
+
+
+def new_lists(*shape: int) -> Lists:
+    lists = Lists(np.empty(shape), np.empty(shape, np.int64))
+    _clear(*lists)
+    return lists
 
 
 @kernel

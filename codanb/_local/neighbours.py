@@ -55,7 +55,7 @@ def tree_would_prune(sources: Sources, queries: Queries, k: int) -> bool:
     probes = some_queries(queries, sample_rows(n_queries, _PROBE_QUERIES))
     tree = build_tree(rows, queries.scales, leaf_size(rows.n_rows, x.n_columns, n_queries), 1)
     # One more than its share of k, since a probe may be in the sample, and find itself at once.
-    lists = Lists(*new_lists(_PROBE_QUERIES, 1 + math.ceil(k * rows.n_rows / x.n_rows)))
+    lists = new_lists(_PROBE_QUERIES, 1 + math.ceil(k * rows.n_rows / x.n_rows))
     return kdtree.search(tree, probes, lists) < _LARGEST_SHARE_SEEN * rows.n_rows * _PROBE_QUERIES
 
 
@@ -67,7 +67,7 @@ def limit_batch(n_queries: int, x: Table) -> int:
 
 
 def search_tree(tree: Tree, queries: Queries, length: int) -> tuple[Lists, Floats]:
-    lists = Lists(*new_lists(len(queries.points), length))
+    lists = new_lists(len(queries.points), length)
     kdtree.search(tree, queries, lists)
     return lists, lists.distances[:, -1].copy()
 

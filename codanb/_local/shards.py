@@ -38,7 +38,7 @@ def _stream(
     n_streams = min(count_workers(workers), _MOST_STREAMS, len(shards))
 
     def follow(number: int) -> Lists:
-        lists = Lists(*new_lists(*shape))
+        lists = new_lists(*shape)
         run(partial(improve, lists), shards[number::n_streams], 1, lambda _: None)
         return lists
 
