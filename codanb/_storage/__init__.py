@@ -1,0 +1,1 @@
+"""Fitted results as files of arrays and JSON, which every later release must open."""
