@@ -40,6 +40,7 @@ from ._runtime.errors import (
     InferenceWarning,
     SeparationError,
 )
+from ._storage.files import load, save
 from ._zeros.below_limit import impute_below_limit
 from ._zeros.replacement import impute_counts, replace_zeros
 
@@ -98,6 +99,7 @@ __all__ = [
     "kl_divergence",
     "kl_regression",
     "lasso",
+    "load",
     "logratio_regression",
     "mean_error",
     "pca",
@@ -106,6 +108,7 @@ __all__ = [
     "power",
     "prediction_region",
     "replace_zeros",
+    "save",
     "sbp_basis",
     "tune_alpha_kernel",
     "tune_alpha_knn",
