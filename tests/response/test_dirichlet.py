@@ -273,7 +273,7 @@ def test_outliers_whose_shares_or_precision_cannot_be_held(far, rng):
     np.testing.assert_allclose(fit.summary()["coef"], usual.summary()["coef"], rtol=1e-6)
 
 
-def test_a_wild_start_is_given_up():
+def test_recovers_from_a_wild_start():
     """KL regression fits these rows exactly, with a slope that is far too steep."""
     x, rng = np.linspace(-2, 2, 12), np.random.default_rng(0)
     y = cb.alr_inv(np.sign(x)[:, None] * rng.uniform(40, 600, (12, 1)))

@@ -1,6 +1,5 @@
 """Find the maximum of a Dirichlet likelihood, or find that its precision has no finite one."""
 
-import contextlib
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -33,7 +32,6 @@ _OVERDISPERSION_LEVEL = 0.05
 class _Start(NamedTuple):
     point: Floats
     loss_scale: float
-    plain: Floats  # constant shares and a low precision: slow, but no outlier makes it wild
 
 
 def _pearson_sums(chunk: Chunk, model: Dirichlet, coef: Floats) -> tuple[Floats, ...]:
@@ -65,8 +63,7 @@ def _start(model: Dirichlet, kl: Multinomial, rows: RowSource) -> _Start:
     # A row's loss magnifies the rounding of its shares by the square root of its precision.
     row_scale = len(model.order) + max(variance, noise) ** -0.5 / 100
     point = model.at_precision(mean, np.log(1 / excess - 1))
-    plain = model.at_precision(kl.start(), 0.0)
-    return _Start(point, rows.observations.n_observations * row_scale, plain)
+    return _Start(point, rows.observations.n_observations * row_scale)
 
 
 class _Extreme(NamedTuple):
@@ -121,11 +118,7 @@ class _Search:
 
     def overdispersed(self) -> Minimum:
         found = minimise_rows(
-            lambda some: partial(self._expand, some),
-            self.data.rows,
-            self.start.point,
-            self.start.loss_scale,
-            self._watch,
+            lambda some: partial(self._expand, some), self.data.rows, *self.start, self._watch
         )
         if not found.converged or found.n_iter > MOST_PILOT_ITERATIONS:
             exact = _EXACT if found.converged else _NEARLY_EXACT
@@ -166,32 +159,24 @@ def _no_finite_precision(model: Dirichlet, rows: RowSource, extreme: _Extreme) -
     )
 
 
-def _maximise_from(search: _Search, can_vary: bool) -> Minimum:
+def maximise(model: Dirichlet, kl: Multinomial, data: Whitened, can_vary: bool) -> Minimum:
+    """Counts that are not overdispersed get a point with the mean's coefficients alone.
+
+    Unless some row has two counts or more, they cannot vary more than a multinomial.
+    """
     from scipy.special import chdtri
 
+    search = _Search(model, kl, data, _start(model, kl, data.rows))
     if not can_vary:
         return search.multinomial()
     try:
         return search.overdispersed()
     except _Runaway as runaway:
-        extreme, loss, model = runaway.extreme, runaway.loss, search.model
+        extreme, loss = runaway.extreme, runaway.loss
     if model.counts and (extreme.is_high or model.precision.n_columns > 1):
         # A precision with predictors can set apart a few rows that vary a little more by chance.
         found = search.multinomial()
         critical = chdtri(model.precision.n_columns, _OVERDISPERSION_LEVEL)
         if 2 * (found.expansion.loss - loss) < critical:
             return found
-    raise _no_finite_precision(model, search.data.rows, extreme)
-
-
-def maximise(model: Dirichlet, kl: Multinomial, data: Whitened, can_vary: bool) -> Minimum:
-    """Counts that are not overdispersed get a point with the mean's coefficients alone.
-
-    Unless some row has two counts or more, they cannot vary more than a multinomial.
-    """
-    start = _start(model, kl, data.rows)
-    with contextlib.suppress(SeparationError):  # which counts only if the other start agrees
-        found = _maximise_from(_Search(model, kl, data, start), can_vary)
-        if found.converged:
-            return found
-    return _maximise_from(_Search(model, kl, data, start._replace(point=start.plain)), can_vary)
+    raise _no_finite_precision(model, data.rows, extreme)
