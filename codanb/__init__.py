@@ -44,7 +44,7 @@ from ._storage.files import load, save
 from ._zeros.below_limit import impute_below_limit
 from ._zeros.replacement import impute_counts, replace_zeros
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CollinearityError",
