@@ -143,7 +143,12 @@ def under_census(found: Observations, census: Census) -> Observations:
     )
 
 
-def keep_rows(observations: Observations, positions: Ints | None) -> Observations:
-    """The observations as if only these rows, less any of no weight, had been passed."""
+def keep_rows(
+    observations: Observations, positions: Ints | None, keep_levels: bool = False
+) -> Observations:
+    """The observations as if only these rows, less any of no weight, had been passed.
+
+    New rows `keep_levels`, since their codes are those of a fit.
+    """
     kept = of_positive_weight(observations, positions)
-    return under_census(kept, take_census(kept, kept.positions is not None))
+    return under_census(kept, take_census(kept, kept.positions is not None and not keep_levels))

@@ -15,7 +15,7 @@ from .._tables import check_fits_in_memory
 from .covariance import Kronecker
 from .design import symmetric
 from .likelihood import Scored, Solution
-from .sandwich import Meat, pooled_covariance
+from .sandwich import Borrowing, Meat, pooled_covariance
 from .source import Chunk, RowSource
 
 # A cluster whose rows' leverages sum to less is corrected by one factor, too large by at most this.
@@ -54,6 +54,7 @@ class _Jackknifed(NamedTuple):
     information: Floats  # for each
     stands_alone: Any  # for each: whether it alone informs some direction
     saturated: Floats  # those directions, as columns of unit variance
+    leveraged: Floats  # the sum of each one's information, times its leverage in each direction
     row_squares: Floats  # the summed outer products of all the rows' scores
 
 
@@ -92,24 +93,47 @@ def _jackknife(
     inflation = np.where(saturated, 0.0, 1 / np.maximum(1 - leverages, _SATURATED))
     directions = np.linalg.inv(root.T) @ vectors
     scores = directions * inflation[:, None] @ (vectors.mT @ (root.T @ totals))
+    leveraged = (directions * np.square(leverages)[:, None] @ directions.mT).sum(axis=0)
     return _Jackknifed(
-        columns, scores, grams[:, 0, 0], saturated.any(axis=1), directions.mT[saturated].T, squares
+        columns,
+        scores,
+        grams[:, 0, 0],
+        saturated.any(axis=1),
+        directions.mT[saturated].T,
+        leveraged,
+        squares,
     )
 
 
-def _borrowed(solution: Solution, batches: list[_Jackknifed], n_observations: float) -> Floats:
-    """Variance for what a single cluster informs: the larger of that between clusters and rows."""
-    directions = np.hstack(
-        [solution.inverse_gram[:, own.columns] @ own.saturated for own in batches]
-    )
+def _pooled(solution: Solution, batches: list[_Jackknifed], n_observations: float) -> Floats:
+    """The larger of the variance between clusters and that between rows."""
     information = np.concatenate([own.information for own in batches])
     freedom = 1 - len(solution.coef) / n_observations
     choices = [np.sum([own.row_squares for own in batches], axis=0) / information.sum() / freedom]
     if (shared := ~np.concatenate([own.stands_alone for own in batches])).any():
         scores = np.concatenate([own.scores[:, 0] for own in batches])[shared]
         choices.append(scores.T @ scores / information[shared].sum())
-    pooled = pooled_covariance(solution, max(choices, key=np.trace))
-    return Kronecker(directions @ directions.T, pooled).matrix
+    return pooled_covariance(solution, max(choices, key=np.trace))
+
+
+def _with_borrowing(
+    meat: Meat, solution: Solution, batches: list[_Jackknifed], rows: RowSource, n_clusters: int
+) -> Meat:
+    pooled, inverse_gram = (
+        _pooled(solution, batches, rows.observations.n_observations),
+        solution.inverse_gram,
+    )
+    lone = np.hstack([inverse_gram[:, own.columns] @ own.saturated for own in batches])
+    if lone.size:
+        meat = meat._replace(added=Kronecker(lone @ lone.T, pooled).matrix)
+    if len(pooled) == 1:
+        return meat
+    leveraged = np.zeros(inverse_gram.shape)
+    for own in batches:
+        leveraged[np.ix_(own.columns, own.columns)] += own.leveraged
+
+    borrowed = inverse_gram @ leveraged @ inverse_gram
+    return meat._replace(borrowing=Borrowing(borrowed, inverse_gram / n_clusters, pooled))
 
 
 def cluster_meat(rows: RowSource, likelihood: Scored, solution: Solution, robust: bool) -> Meat:
@@ -135,6 +159,4 @@ def cluster_meat(rows: RowSource, likelihood: Scored, solution: Solution, robust
     factor = (n_clusters - 1) / n_clusters if robust else n_clusters / (n_clusters - 1)
     flat *= np.sqrt(factor)
     meat = Meat(flat @ flat.T, scores=flat)
-    if any(own.saturated.size for own in found):
-        return meat._replace(added=_borrowed(solution, found, rows.observations.n_observations))
-    return meat
+    return _with_borrowing(meat, solution, found, rows, n_clusters) if found else meat

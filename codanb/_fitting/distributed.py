@@ -54,7 +54,7 @@ class Reader:
             data[role] = replace(own, codes=codes[own.codes], levels=known)
         if "parts" in data:
             data["parts"] = read_table(data["parts"], "parts", columns=self.part_names)
-        data["y"] = read_table(data["y"], "y", vector="column")
+        data["y"] = read_table(data["y"], self.names["y"], vector="column")
         return of_positive_weight(assemble(data.pop("covariates", None), **data), None)
 
     def read(self, number: int, piece: Piece) -> Observations:
@@ -221,9 +221,9 @@ def _survey(
     check(found)
     for role in reader.encodings:
         if (numeric := getattr(found, role).numeric) is not None:
-            check_finite(numeric, 1)
+            check_finite(found.in_use(numeric), 1)
     tables = {role: table for role in ("parts", "y") if (table := getattr(found, role))}
-    largest = {role: _largest(table) for role, table in tables.items()}
+    largest = {role: _largest(found.in_use(table)) for role, table in tables.items()}
     blank = Observations(None)
     for role in reader.names:
         setattr(blank, role, _blank(getattr(found, role)))

@@ -16,6 +16,7 @@ from .._tables.names import quote
 from .lazy import lazy
 
 _LISTED_COLUMNS = 6
+_NAME_END = 24  # characters kept at each end of a long name
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class Layout:
             )
 
 
+def shorten(name: Hashable) -> str:
+    text = quote(name)
+    return text if len(text) <= 2 * _NAME_END + 3 else f"{text[:_NAME_END]}...{text[-_NAME_END:]}"
+
+
 @dataclass(frozen=True)
 class Wording:
     """Names the columns that take part in a combination of a layout's columns, for errors."""
@@ -93,7 +99,7 @@ class Wording:
         sizes[0] = 0.0
         counts = sizes > 1e-5 * sizes.max()
         names = [
-            f"column {quote(layout.names[i]):.40}" for i in np.flatnonzero(counts[layout.columns])
+            f"column {shorten(layout.names[i])}" for i in np.flatnonzero(counts[layout.columns])
         ]
         if len(names) > _LISTED_COLUMNS:
             names[_LISTED_COLUMNS - 1 : -1] = [f"{len(names) - _LISTED_COLUMNS} more"]

@@ -13,12 +13,25 @@ from .._tables import (
     Labels,
     Table,
     check_counts,
+    check_finite,
     check_same_rows,
     read_labels,
     read_vector,
     reject_cells,
 )
-from .census import keep_rows
+from .._tables.values import read_column
+from .census import keep_rows, of_positive_weight
+
+
+@dataclass(slots=True)
+class _InUse(Table):
+    """A copy of some rows, which names each as the whole does."""
+
+    original: Any = None
+    positions: Any = None
+
+    def describe_row(self, row: int) -> str:
+        return self.original.describe_row(int(self.positions[row]))
 
 
 @dataclass(slots=True)
@@ -66,6 +79,22 @@ class Observations:
     def used(self) -> Ints:
         return np.arange(self.n_given) if self.positions is None else self.positions
 
+    def in_use(self, table: Table) -> Table:
+        """The rows of an argument that checks apply to: one of no weight may hold anything."""
+        if self.positions is None or len(table.shape) == 1:
+            return table
+        values = (
+            table.take(self.positions) if len(self.positions) else np.ones((1, table.n_columns))
+        )
+        return _InUse(
+            table.name,
+            values,
+            values.shape,
+            table.columns,
+            original=table,
+            positions=self.positions,
+        )
+
     @property
     def n_rows(self) -> int:
         return self.n_given if self.positions is None else len(self.positions)
@@ -91,9 +120,7 @@ def assemble(
     """Read and align the arguments. Weights are checked, but not yet counted."""
     found = Observations(covariates, parts, y, by=by, precision=precision)
     if exposure is not None:
-        found.exposure = read_vector(exposure, "exposure")
-        remedy = "Exposure must be positive: drop that row, since it could have no events."
-        reject_cells(found.exposure, lambda v: v <= 0, "a zero or negative value ({:g})", remedy)
+        found.exposure = read_column(exposure, "exposure")
         if found.exposure.n_rows == 1 and not np.ndim(exposure):  # one number serves every row
             found.exposure.shape = (1,)
     if weights is not None:
@@ -111,6 +138,11 @@ def assemble(
     if arguments:
         check_same_rows(*arguments)
     found.n_observations = found.n_given = arguments[0].n_rows if arguments else 1
+    if found.exposure is not None:
+        sizes = of_positive_weight(found, None).in_use(found.exposure)
+        check_finite(sizes)
+        remedy = "Exposure must be positive: drop that row, since it could have no events."
+        reject_cells(sizes, lambda v: v <= 0, "a zero or negative value ({:g})", remedy)
     return found
 
 

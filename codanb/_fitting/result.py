@@ -18,10 +18,15 @@ from .inference import JointTest, joint_test, wald
 Group = tuple[Hashable, Sequence[int]]
 
 
-def plain_index(names: Any, name: str | None = None) -> Any:
+def plain_index(names: Any, name: Hashable = None) -> Any:
     import pandas as pd
 
     return pd.Index(list(names), name=name, tupleize_cols=False)
+
+
+def row_index(index: Any) -> Any:
+    """A Series that was read as one row lends its name, but only if it has one."""
+    return None if isinstance(index, list) and index == [None] else index
 
 
 def covariate_groups(estimate: Estimate) -> list[Group]:

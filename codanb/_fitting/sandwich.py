@@ -80,7 +80,7 @@ def _plain_meat(chunk: Chunk, likelihood: Scored, coef: Floats) -> tuple[Floats]
 
 
 def _robust_meat(
-    chunk: Chunk, likelihood: Scored, coef: Floats, inverse_gram: Floats
+    chunk: Chunk, likelihood: Scored, coef: Floats, inverse_gram: Floats, wants_lone: bool
 ) -> tuple[Any, ...]:
     (scores, precision), terms = likelihood.scores(chunk, coef), chunk.terms
     factors = row_factors(chunk, precision, inverse_gram)
@@ -88,7 +88,7 @@ def _robust_meat(
         kernels.meat_sums(terms, scores, factors.own),
         gram_sums(terms, precision, factors.borrowed),
     )
-    lone = np.flatnonzero(factors.lone)
+    lone = np.flatnonzero(factors.lone if wants_lone else [])
     design = as_matrix(Terms(terms.dense[:, lone], terms.indicators[:, lone], terms.n_columns))
     return (
         meat,
@@ -118,7 +118,7 @@ def row_meat(rows: RowSource, likelihood: Scored, solution: Solution, robust: bo
     if not robust:
         return Meat(*rows.reduce(_plain_meat, likelihood, coef))
     meat, borrowed, expected, information, *lone = rows.reduce(
-        _robust_meat, likelihood, coef, inverse_gram
+        _robust_meat, likelihood, coef, inverse_gram, solution.lone_covariance is not None
     )
     typical = symmetric(meat[:size, :size]) / expected
     pooled = pooled_covariance(solution, typical)

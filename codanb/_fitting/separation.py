@@ -12,8 +12,8 @@ import numpy as np
 from .._kernels.design import linear_predictors
 from .._runtime.errors import SeparationError
 from .._runtime.typing import Floats
-from .._tables.names import quote
 from .design import Whitened
+from .layout import shorten
 from .source import Chunk, RowSource
 
 # "counts" have a log link. Of "binary" outcomes and of "parts", only the ratios matter.
@@ -69,8 +69,8 @@ def reject_eventless_levels(rows: RowSource, kind: Kind) -> None:
             n_others = (~events.all(axis=0)).sum() - 1
             others = f" (and {n_others} other categories likewise)" if n_others else ""
             raise SeparationError(
-                f"The data are separated: y has {what} in the category {quote(levels[level]):.40} "
-                f"of {covariates.name} column {quote(title):.40}{others}, so its coefficient would "
+                f"The data are separated: y has {what} in the category {shorten(levels[level])} "
+                f"of {covariates.name} column {shorten(title)}{others}, so its coefficient would "
                 "be infinite. Merge it with another category, or drop its rows."
             )
 

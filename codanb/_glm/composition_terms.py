@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._fitting.design import Design, Whitened, check_enough_rows, whiten
+from .._fitting.design import Design, Whitened, check_enough_rows, symmetric, whiten
 from .._fitting.layout import Layout, Wording
 from .._fitting.observations import Observations
 from .._fitting.result import Group
@@ -17,6 +17,7 @@ from .._tables.names import quote
 from .coordinates import Coordinates
 
 _LISTED_PARTS = 6
+_NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class CompositionTerms:
     by: Hashable = None  # the name of the grouping
     groups: tuple[Hashable, ...] = ()
     own_intercepts: tuple[int, ...] = ()  # the groups that no covariate gives one already
+    shared_intercepts: tuple[int, ...] = ()  # the covariates' terms that give the others theirs
 
     @property
     def _coordinate_names(self) -> list[Hashable]:
@@ -85,18 +87,16 @@ class CompositionTerms:
 
     def test_groups(self, layout: Layout, covariates: list[Group]) -> list[Group]:
         """A term's test covers its interactions too, so that no test depends on the baseline."""
-        if self.coordinates is None:
-            return covariates
         first = len(layout.names) - len(layout.derived)
         own = (first + self.slopes(0)).tolist()
-        if not self.groups:
-            return [*covariates, ("parts", own)]
-        extra = [first + i for g in range(1, len(self.groups)) for i in self.slopes(g)]
-        intercepts = [first + len(own) + i for i in range(len(self.own_intercepts))]
-        others = [(name, at) for name, at in covariates if name != self.by]
-        intercepts += [i for name, at in covariates if name == self.by for i in at]
-        grouping = [(self.by, intercepts + extra)] if intercepts else []
-        return [*others, *grouping, ("parts", own + extra), (f"parts:{self.by}", extra)]
+        extra = [first + i for g in range(1, len(self.groups)) for i in self.slopes(g).tolist()]
+        between = [first + len(own) + i for i in range(len(self.own_intercepts))] + extra
+        found: list[Group] = [
+            (name, [*at, *between] if set(at) & set(self.shared_intercepts) else at)
+            for name, at in covariates
+        ]
+        found += [] if self.shared_intercepts else [(self.by, between)]
+        return [*found, ("parts", own + extra), (f"parts:{self.by}", extra)]
 
     def read_groups(self, by: Data, n_rows: int) -> Labels | None:
         """New rows' groups, coded as the fit's. One label serves every row."""
@@ -108,7 +108,12 @@ class CompositionTerms:
             )
         if by is None:
             return None
-        labels = read_labels([by] * n_rows if np.isscalar(by) else by, "by")
+        labels = read_labels(
+            [by] * n_rows
+            if isinstance(by, Hashable) and by in self.groups or np.isscalar(by)
+            else by,
+            "by",
+        )
         known = {group: code for code, group in enumerate(self.groups)}
         codes = np.array([known.get(level, -1) for level in labels.levels])[labels.codes]
         if codes.min() < 0:
@@ -125,18 +130,29 @@ def _group_sizes(chunk: Chunk, count: int) -> tuple[Ints]:
     return (np.bincount(chunk.observations.by.codes[chunk.rows], chunk.frequencies, count),)
 
 
+def _sources(data: Whitened) -> tuple[int, ...]:
+    """The covariates' terms from which the columns that a design has dropped follow."""
+    layout, dropped, moments = (
+        data.design.layout,
+        list(data.design.dropped),
+        symmetric(data.moments),
+    )
+    kept = layout.columns[data.design.kept]
+    combinations = np.linalg.solve(moments[np.ix_(kept, kept)], moments[kept][:, dropped])
+    involved = data.design.kept[(np.abs(combinations) > _NEGLIGIBLE).any(axis=1)]
+    return tuple(i for i in involved.tolist() if 0 < i < len(layout.names) - len(layout.derived))
+
+
 def composition_terms(
     coordinates: Coordinates | None, observations: Observations, workers: int | None
 ) -> CompositionTerms:
     by = observations.by
     if by is None:
         return CompositionTerms(coordinates)
-    if coordinates is None:
-        raise ValueError("by gives each group its own slopes on the parts. Pass it as a covariate.")
     if len(by.levels) == 1:
         raise ValueError(f"by is always {quote(by.levels[0])}. Leave it out.")
     (sizes,) = open_rows(observations, workers, 2).reduce(_group_sizes, len(by.levels))
-    least = len(coordinates.terms) - len(coordinates.indicated) + 1
+    least = 1 if coordinates is None else len(coordinates.terms) - len(coordinates.indicated) + 1
     if sizes.min() < least:
         raise ValueError(
             f"by has {sizes.min():.0f} row(s) in the group {quote(by.levels[sizes.argmin()])}, too "
@@ -147,11 +163,10 @@ def composition_terms(
     if observations.covariates is not None:
         layout = replace(terms.layout(observations), optional=tuple(range(len(terms.names))))
         rows = open_rows(terms.attach(observations), workers, layout.width, layout.n_columns)
-        dropped = whiten(
-            rows, Wording(layout), partial(_validate, observations, None)
-        ).design.dropped
+        data = whiten(rows, Wording(layout), partial(_validate, observations, None))
+        dropped = data.design.dropped
         own = [g for g in terms.own_intercepts if layout.first_derived + g - 1 not in dropped]
-        terms = replace(terms, own_intercepts=tuple(own))
+        terms = replace(terms, own_intercepts=tuple(own), shared_intercepts=_sources(data))
     return replace(terms, coordinates=coordinates)
 
 
@@ -174,16 +189,22 @@ def whiten_terms(
 
 def _validate(observations: Observations, coordinates: Coordinates | None) -> None:
     if observations.parts is not None and coordinates is not None:
+        parts = observations.in_use(observations.parts)
         if observations.spread is None:
-            coordinates.check(observations.parts, None)
-        reject_absent_parts(observations.parts)
+            coordinates.check(parts, None)
+        reject_absent_parts(parts)
     if observations.numeric is not None:
-        check_finite(observations.numeric)
+        check_finite(observations.in_use(observations.numeric))
 
 
 def _name_parts(terms: CompositionTerms, parts: Table | None, combination: Floats) -> str:
     """Which parts are behind a combination of the terms, since coordinates mix them all."""
     coordinates, on_coordinates = terms.coordinates, combination[None, terms.slopes(0)]
+    if groups := [g for g in range(1, len(terms.groups)) if combination[terms.slopes(g)].any()]:
+        where = (
+            "some group" if on_coordinates.any() else f"the group {quote(terms.groups[groups[0]])}"
+        )
+        return f" (the parts vary too little in {where} for its own slopes: merge parts or groups)"
     if coordinates is None or parts is None or coordinates.reduction is not None:
         return ""
     if coordinates.kind == "raw":

@@ -74,6 +74,11 @@ class Family:
     def dispersion(self, scale: float) -> float:
         return scale
 
+    @property
+    def support(self) -> str:
+        """Likelihoods can be compared only between families of one support."""
+        return "whole numbers"
+
     def to_statsmodels(self, module: Any) -> Any:
         raise NotImplementedError
 
@@ -167,6 +172,10 @@ class Tweedie(Family):
     @property
     def has_slow_density(self) -> bool:  # type: ignore[override]
         return 1 < self.power < 2
+
+    @property
+    def support(self) -> str:
+        return "zeros and real numbers" if self.has_slow_density else "real numbers"
 
     def check(self, y: Table) -> None:
         if self.power >= 2:

@@ -9,8 +9,10 @@ from .._fitting.newton import warn_unconverged
 from .._fitting.observations import Observations, read_observations
 from .._fitting.training import Deferred, Training, fingerprint
 from .._runtime.typing import Data
-from .._tables import read_covariates, read_flag, read_labels, read_vector
+from .._tables import Encoding, read_covariates, read_flag, read_labels, read_vector
+from .._tables.containers import take_apart
 from .._tables.partitions import is_distributed
+from .._tables.values import read_column
 from .coordinates import Coordinates, choose_coordinates, read_composition
 from .families import Family
 from .foreign import read_family
@@ -122,6 +124,13 @@ def glm(
     if not model.estimate.converged:
         warn_unconverged("glm", model.estimate.n_iter)
 
+    if observations.spread is None:
+        read = partial(
+            _read_again,
+            read,
+            observations.parts and observations.parts.names,
+            observations.encoding,
+        )
     training = Training(read, fingerprint(observations, workers))
     loglik = Deferred("loglik", training, partial(model.loglik, workers=workers))
     if not model.family.has_slow_density:
@@ -137,6 +146,18 @@ def glm(
     )
 
 
+def _read_again(
+    read: partial[Observations], part_names: Any, encoding: Encoding | None
+) -> Observations:
+    """A table may have gained columns since the fit, such as its predictions."""
+    parts, y, family, coords, covariates, by = read.args
+    if part_names is not None:
+        parts = take_apart(parts, "parts", "row", part_names)
+    if encoding is not None and encoding.names is not None and encoding.spec is None:
+        covariates = take_apart(covariates, "covariates", "column", encoding.names)
+    return read_arguments(parts, y, family, coords, covariates, by, **read.keywords)
+
+
 def _check_exposure(exposure: Data, family: Family) -> None:
     if exposure is not None and not family.has_log_link:
         raise ValueError(
@@ -149,9 +170,12 @@ def _check_partition(
     family: Family, coords: Any, n_components: Any, alpha: Any, rows: Observations
 ) -> None:
     _check_exposure(rows.exposure, family)
-    family.check(read_vector(rows.y, "y"))
+    assert rows.y is not None
+    family.check(read_vector(rows.in_use(rows.y), "y"))
     if rows.parts is not None:
-        choose_coordinates(rows.parts, coords, n_components, alpha).check(rows.parts, 1)
+        choose_coordinates(rows.parts, coords, n_components, alpha).check(
+            rows.in_use(rows.parts), 1
+        )
 
 
 def read_arguments(
@@ -160,11 +184,12 @@ def read_arguments(
     """y is checked, but not the values of parts and covariates."""
     _check_exposure(others.get("exposure"), family)
     table = None if parts is None else read_composition(parts, coords)
-    response = read_vector(y, "y")
-    family.check(response)
+    response = read_column(y, "y")
     encoded = None if covariates is None else read_covariates(covariates, "covariates")
     groups = None if by is None else read_labels(by, "by")
-    return read_observations(encoded, table, response, by=groups, **others)
+    observations = read_observations(encoded, table, response, by=groups, **others)
+    family.check(read_vector(observations.in_use(response), "y"))
+    return observations
 
 
 def check_coordinates(
@@ -180,7 +205,7 @@ def check_coordinates(
     coordinates = choose_coordinates(parts, coords, n_components, alpha)
     # The design's first pass checks plain ilr, and partitions have been checked.
     if (coordinates.kind != "ilr" or observations.by) and observations.spread is None:
-        coordinates.check(parts, workers)
+        coordinates.check(observations.in_use(parts), workers)
     return coordinates
 
 

@@ -22,6 +22,32 @@ _NAMED = {
 _FAMILIES = "statsmodels.genmod.families.family"
 _LINKS = "statsmodels.genmod.families.links"
 _DIFFERENCE_STEP = 1e-5
+_LEAST_ROOM = 1e-8
+
+
+def _log_chances(link: Any, eta: Floats, mean: Floats) -> tuple[Floats, Floats, Floats, Any]:
+    """The logs of the mean, of 1 less it, and of its slope's size; and that slope's sign.
+
+    statsmodels clips chances near 0 and 1, after which an outlier would count for nothing.
+    """
+    if is_instance(link, _LINKS, "CDFLink"):
+        return link.dbn.logcdf(eta), link.dbn.logsf(eta), link.dbn.logpdf(eta), 1.0
+    if is_instance(link, _LINKS, "CLogLog") or is_instance(link, _LINKS, "LogLog"):
+        mirrored = is_instance(link, _LINKS, "LogLog")
+        log_hazard = -eta if mirrored else eta
+        hazard = np.exp(log_hazard)
+        event = np.where(hazard > 1e-300, np.log(-np.expm1(-hazard)), log_hazard)
+        return (*((-hazard, event) if mirrored else (event, -hazard)), log_hazard - hazard, 1.0)
+    change = link.inverse_deriv(eta)
+    return np.log(mean), np.log1p(-mean), np.log(np.abs(change)), np.sign(change)
+
+
+def _binary_terms(link: Any, eta: Floats, mean: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+    log_one, log_zero, log_change, sign = _log_chances(link, eta, mean)
+    # Far in a tail, a rate that is 0 over 0 belongs to an outcome that is certain.
+    of_one, of_zero = (np.nan_to_num(np.exp(log_change - logs)) for logs in (log_one, log_zero))
+    loss = -np.where(y > 0, y * log_one, 0.0) - np.where(y < 1, (1 - y) * log_zero, 0.0)
+    return loss, sign * ((1 - y) * of_zero - y * of_one), of_one * of_zero
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +72,10 @@ class Foreign(Family):
     @property
     def has_slow_density(self) -> bool:  # type: ignore[override]
         return self.distribution is not None and self.distribution.has_slow_density
+
+    @property
+    def support(self) -> str:
+        return "values of its own" if self.distribution is None else self.distribution.support
 
     @property
     def _range(self) -> tuple[float, float]:
@@ -78,16 +108,25 @@ class Foreign(Family):
             inside &= eta >= 0  # a square root link would turn back at 0
         return np.where(inside, mean, np.nan)
 
-    def _slope(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
-        mean, change = self._inverse(eta), self.peer.link.inverse_deriv(eta)
+    def _terms(self, eta: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+        """The loss, its slope, and its expected curvature."""
+        mean = self._inverse(eta)
+        if self.is_binary:
+            return _binary_terms(self.peer.link, eta, mean, y)
+        change = self.peer.link.inverse_deriv(eta)
         weight = change / self.variance(mean) / self.loss_unit
-        return (mean - y) * weight, change * weight
+        loss = np.square(self.peer.resid_dev(y, mean)) / (2 * self.loss_unit)
+        return loss, (mean - y) * weight, change * weight
+
+    def is_at_edge(self, eta: Floats) -> bool:
+        """Whether some mean has no room left in the family's range."""
+        room = _LEAST_ROOM * self.eta_unit
+        return any(np.isnan(self._inverse(eta + shift)).any() for shift in (-room, room))
 
     def rows(self, eta: Floats, y: Floats) -> Floats:
         out, step = np.empty((N_MEAN_ROWS, len(y))), _DIFFERENCE_STEP * self.eta_unit
-        out[LOSS] = np.square(self.peer.resid_dev(y, self._inverse(eta))) / (2 * self.loss_unit)
-        out[SLOPE], out[EXPECTED] = self._slope(eta, y)
-        observed = (self._slope(eta + step, y)[0] - self._slope(eta - step, y)[0]) / (2 * step)
+        out[LOSS], out[SLOPE], out[EXPECTED] = self._terms(eta, y)
+        observed = (self._terms(eta + step, y)[1] - self._terms(eta - step, y)[1]) / (2 * step)
         out[CURVATURE] = np.where(np.isfinite(observed), observed, out[EXPECTED])
         return out
 
@@ -143,6 +182,8 @@ def _shares_link(ours: Family, link: Any) -> bool:
 def read_family(family: Any) -> Family:
     if is_instance(family, _FAMILIES, "Family"):
         peer, name = copy.deepcopy(family), f"{type(family).__name__}({type(family.link).__name__})"
+        if is_instance(peer, _FAMILIES, "Binomial"):
+            peer.n = 1  # a fit to grouped data leaves its numbers of trials here
         ours = _distribution(peer, name)
         if ours is not None and _shares_link(ours, peer.link):
             return ours

@@ -89,6 +89,10 @@ def newton_sums(
     return weighted_sums(chunk.terms, values, rows[CURVATURE : CURVATURE + 1], chunk.weights)
 
 
+def _touches_edge(chunk: Chunk, family: Foreign, coef: Floats) -> bool:
+    return family.is_at_edge(linear_predictor(chunk, coef))
+
+
 def _information(chunk: Chunk, family: Family, coef: Floats) -> tuple[Floats, float, float]:
     """The expected information, the loss, and Pearson's statistic."""
     rows, pearson = row_terms(chunk, family, coef), 0.0
@@ -164,7 +168,7 @@ class MeanLikelihood:
             plain = Binomial("binomial") if self.family.is_binary else Counts("poisson")
             finite = replace(self, family=plain).minimise(data).converged
         minimum = self.minimise(data)
-        if not minimum.converged and self._is_at_edge(data.rows, minimum):
+        if self._is_at_edge(data.rows, minimum):
             raise ValueError(
                 f"The {self.family.name} fit would have means outside the family's range. Give the "
                 "family a link that keeps them inside, such as Log() or Logit()."
@@ -172,6 +176,11 @@ class MeanLikelihood:
         return self.finish(data.rows, minimum._replace(converged=minimum.converged and finite))
 
     def _is_at_edge(self, rows: RowSource, minimum: Minimum) -> bool:
+        # The curvature explodes there, so a small step is no sign of a minimum.
+        if any(rows.collect(_touches_edge, self.family, minimum.point.reshape(-1, 1))):
+            return True
+        if minimum.converged:
+            return False
         loss, gradient, hessian = minimum.expansion
         if not np.isfinite(loss + gradient.sum() + hessian.sum()):
             return True

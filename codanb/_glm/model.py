@@ -14,6 +14,7 @@ from .._fitting.observations import Observations
 from .._fitting.source import Chunk, RowSource, open_rows
 from .._kernels.design import quadratic_forms
 from .._runtime.blas import serial_blas
+from .._runtime.parallel import shared_threads
 from .._runtime.progress import progress_bar
 from .._runtime.typing import Floats
 from .._tables.names import quote
@@ -124,7 +125,9 @@ def _slow_coordinates(
     if coordinates is None or coordinates.kind != "epca" or observations.spread is not None:
         return None
     assert observations.parts is not None
-    return coordinates.apply(observations.parts, workers)
+    scores = np.empty((observations.n_given, len(coordinates.terms)))
+    scores[observations.used] = coordinates.apply(observations.in_use(observations.parts), workers)
+    return scores
 
 
 def fit_model(
@@ -138,7 +141,7 @@ def fit_model(
 ) -> Model:
     """y has been checked, and so have the parts unless the coordinates are plain ilr."""
     _reject_identifiers(observations)
-    with serial_blas(), progress_bar("glm", None, progress) as advance:
+    with serial_blas(), shared_threads(workers), progress_bar("glm", None, progress) as advance:
         response = describe_response(observations, family, workers)
         scores = None
         if coordinates is not None and n_components is not None:

@@ -4,8 +4,10 @@ import numpy as np
 
 from .._fitting.observations import Observations
 from .._runtime.typing import Data, Floats, Labelled
-from .._tables import Covariates, Encoding, Table, check_finite, read_covariates, read_table
+from .._tables import Covariates, Encoding, Table, check_finite, read_covariates
+from .._tables.containers import take_apart
 from .._tables.labels import label
+from .._tables.table import outline
 from .coordinates import Coordinates
 
 
@@ -13,7 +15,13 @@ def read_new_parts(
     parts: Data, coordinates: Coordinates | None, covariates: Data, workers: int | None
 ) -> Table | None:
     if coordinates is None:  # the parts can still count and label the rows
-        return None if parts is None or covariates is not None else read_table(parts, "parts")
+        if parts is None or covariates is not None:
+            return None
+        return (
+            parts
+            if isinstance(parts, Table)
+            else outline(take_apart(parts, "parts", "row"), "parts", "row")
+        )
     if parts is None:
         raise ValueError("The fit has a composition. Pass the same parts.")
     table = coordinates.read(parts, "parts")

@@ -10,7 +10,14 @@ import numpy as np
 
 from .._fitting.inference import wald
 from .._fitting.observations import Observations, read_observations
-from .._fitting.result import Group, RegressionResult, covariate_groups, frame, plain_index
+from .._fitting.result import (
+    Group,
+    RegressionResult,
+    covariate_groups,
+    frame,
+    plain_index,
+    row_index,
+)
 from .._fitting.training import Deferred, Training
 from .._reduction.result import Reduction
 from .._runtime.errors import InferenceWarning
@@ -146,7 +153,8 @@ class GLMResult(RegressionResult):
         response = None if y is None else read_vector(y, "y")
         if response is not None:
             model.family.check(response)
-        groups = model.terms.read_groups(by, 1 if table is None else table.n_rows)
+        counted = table or encoded or response
+        groups = model.terms.read_groups(by, 1 if counted is None else counted.n_rows)
         return read_observations(encoded, table, response, exposure=exposure, by=groups)
 
     def _portable(self) -> "GLMResult":
@@ -200,7 +208,7 @@ class GLMResult(RegressionResult):
         mean, lower, upper = found["coef"], found["lower"], found["upper"]
         if not read_flag(link, "link"):
             mean, (lower, upper) = family.mean(mean), family.mean_limits(mean, lower, upper)
-        return frame({"mean": mean, "lower": lower, "upper": upper}, rows.index)
+        return frame({"mean": mean, "lower": lower, "upper": upper}, row_index(rows.index))
 
     def residuals(
         self,
@@ -280,7 +288,10 @@ class GLMResult(RegressionResult):
         ]
         if not terms.groups:
             return tables[0]
-        return pd.concat(tables, keys=plain_index(terms.groups), names=[terms.by])
+        joined = pd.concat(tables, keys=range(len(tables)), names=[terms.by])
+        return joined.set_axis(
+            joined.index.set_levels(plain_index(terms.groups, terms.by), level=0)
+        )
 
     def part_effects(self, *, level: float = 0.95) -> Labelled:
         """The fit as ``sum(coef * log(parts))``, with coefficients that sum to zero.

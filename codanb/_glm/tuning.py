@@ -69,7 +69,9 @@ def _default_candidates(
         raise ValueError("parts is None, so there are no coordinates to choose. Pass candidates.")
     candidates: dict[Hashable, dict[str, Any]] = {"none": {"parts": None}}
     candidates |= {name: {"coords": "alpha", "alpha": alpha} for name, alpha in _ALPHAS.items()}
-    if not check_parts(observations.parts, zeros=True, workers=workers).has_zeros:
+    if not check_parts(
+        observations.in_use(observations.parts), zeros=True, workers=workers
+    ).has_zeros:
         candidates["ilr"] = {"coords": "ilr"}
         for kind in ("pca", "epca"):
             candidates[kind] = {"coords": kind, "n_components": _SHARE_EXPLAINED}
@@ -122,8 +124,6 @@ class _Candidate:
         self, shared: dict[str, Any], options: Mapping[str, Any], workers: int | None
     ) -> None:
         self.arguments = shared | dict(options)
-        if self.arguments["parts"] is None and "by" not in options:
-            self.arguments["by"] = None
         data = dict(self.arguments)
         self.family, self.n_components = (
             read_family(data.pop("family")),
@@ -137,12 +137,30 @@ class _Candidate:
     def score(self, training: Ints, held_out: Ints) -> Floats:
         rows = keep_rows(self.rows, training)
         _reject_lost_levels(self.rows, rows)
-        model = fit_model(
-            rows, self.family, self.coordinates, self.n_components, "model", self.workers, False
-        )
+        try:
+            model = fit_model(
+                rows, self.family, self.coordinates, self.n_components, "model", self.workers, False
+            )
+        except ValueError as error:
+            raise type(error)(f"With one fold held out: {error}") from None
         if not model.estimate.converged:
             raise ValueError("The fit does not converge.")
         return model.log_densities(replace(self.rows, positions=held_out), self.workers)
+
+
+def _reject_mixed_supports(entries: dict[Hashable, _Candidate], observations: Observations) -> None:
+    assert observations.y is not None
+    has_zeros = not observations.in_use(observations.y).values.all()
+    supports = {
+        entry.family.support.removeprefix("" if has_zeros else "zeros and "): name
+        for name, entry in entries.items()
+    }
+    if len(supports) > 1:
+        first, second = (f"{quote(name)} is for {kind}" for kind, name in [*supports.items()][:2])
+        raise ValueError(
+            f"The candidate {first}, but {second}. A chance cannot be compared with a density, so "
+            "pass families of one kind."
+        )
 
 
 def _summarise(densities: Floats, observations: Observations, positions: Ints) -> Floats:
@@ -224,6 +242,7 @@ def tune_glm(
     candidates = _default_candidates(observations, workers) if candidates is None else candidates
     _check_candidates(candidates)
     entries = {name: _Candidate(shared, options, workers) for name, options in candidates.items()}
+    _reject_mixed_supports(entries, observations)
     positions = observations.used
     labels = cut_folds(folds, observations, rng, plain.family.is_binary)
     held_out = [labels == fold for fold in np.unique(labels)]

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from .._fitting.covariance import Blocks, Kronecker
-from .._fitting.distributed import read_distributed
 from .._fitting.estimate import Estimate, estimate_from, read_errors
 from .._fitting.least_squares import LeastSquares, responses
 from .._fitting.newton import warn_unconverged
@@ -14,13 +13,13 @@ from .._fitting.observations import Observations
 from .._fitting.source import Chunk
 from .._fitting.training import Deferred, Training, fingerprint
 from .._runtime.blas import serial_blas
+from .._runtime.parallel import shared_threads
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import ZERO_REMEDY, check_parts, read_flag
-from .._tables.partitions import is_distributed
-from .arguments import read_arguments, whiten_predictors
+from .arguments import read_anywhere, whiten_predictors
 from .kl import Multinomial
-from .result import ResponseResult, closed_parts
-from .shares import fitted_shares, log_shares
+from .result import ResponseResult, closed_parts, pearson_residuals
+from .shares import log_shares
 from .wide_kl import solve_wide
 
 # Beyond these sizes, the covariances between parts wait for their first use.
@@ -28,12 +27,6 @@ _MOST_PROMPT_COEFFICIENTS = 600  # in KL regression, if there are fewer rows
 _MOST_PROMPT_LOG_RATIOS = 64
 _MOST_PICKLED_COVARIANCES = 2000  # rows of the matrix that a pickle computes in order to keep it
 _LEAST_EIGENVALUE = 1e-12
-
-
-def _pearson_residuals(chunk: Chunk, estimate: Estimate) -> Floats:
-    shares = fitted_shares(chunk, estimate)
-    gap = closed_parts(chunk) - shares
-    return np.where(gap == 0, 0.0, gap / np.sqrt(shares * (1 - shares)))
 
 
 def _multinomial_density(chunk: Chunk, estimate: Estimate) -> Floats:
@@ -89,7 +82,7 @@ class LinearResponseResult(ResponseResult):
         log-ratio regression they are ``clr(y) - clr(mean)``.
         """
         rows = self._read(x, "x", workers, y, zeros=self.method == "kl")
-        step = _pearson_residuals if self.method == "kl" else _clr_residuals
+        step = pearson_residuals if self.method == "kl" else _clr_residuals
         return self._label_rows(self._map(rows, workers, step, (self._n_parts,)), rows)
 
     def log_likelihood(
@@ -129,7 +122,7 @@ class LinearResponseResult(ResponseResult):
 
 def _fit_kl(observations: Observations, errors: str, workers: int | None, whole: bool) -> _Fit:
     assert observations.y is not None
-    with serial_blas():
+    with serial_blas(), shared_threads(workers):
         data = whiten_predictors(observations, workers, observations.y.n_columns - 1)
         likelihood = Multinomial.of(data.rows)
         is_wide = len(likelihood.start()) > max(_MOST_PROMPT_COEFFICIENTS, observations.n_rows)
@@ -162,23 +155,13 @@ def _fit_logratio(
 def _check_partition(method: str, rows: Observations) -> None:
     assert rows.y is not None
     remedy = f"{ZERO_REMEDY} kl_regression allows zeros."
-    check_parts(rows.y, zeros=method == "kl", zero_remedy=remedy, workers=1)
+    check_parts(rows.in_use(rows.y), zeros=method == "kl", zero_remedy=remedy, workers=1)
 
 
 def _regress(
     method: str, data: tuple[Data, ...], errors: str | None, workers: int | None
 ) -> LinearResponseResult:
-    read = partial(read_arguments, *data)
-    if is_distributed(*data):
-        arguments = dict(
-            zip(("covariates", "y", "weights", "frequencies", "clusters"), data, strict=True)
-        )
-        read = partial(
-            read_distributed,
-            arguments,
-            partial(_check_partition, method),
-            renamed={"covariates": "x"},
-        )
+    read = partial(read_anywhere, data, partial(_check_partition, method))
     observations = read()
     errors = read_errors(errors, observations, "robust" if method == "kl" else "model")
     refit = partial(_fit_kl if method == "kl" else _fit_logratio, errors=errors, workers=workers)

@@ -14,7 +14,8 @@ from .._tables import Covariates, read_covariates
 from .._tables.containers import take_apart
 from .shares import Effect, summed_shares, summed_slopes
 
-_DIFFERENCE_STEP = 1e-7  # of a variable's range
+# Differences over these shares of a variable's range must agree, if it has a slope.
+_STEPS, _AGREEMENT = (1e-8, 1e-7), 1e-2
 
 
 def _difference(after: Effect, before: Effect) -> Effect:
@@ -60,7 +61,6 @@ def _moved_effect(
 
 
 class _Move(NamedTuple):
-    name: Hashable
     after: Data
     before: Data
     step: Floats | None = None  # between the two, for a slope
@@ -97,21 +97,40 @@ def _factor_levels(spec: Any, table: Any) -> dict[str, list[Hashable]]:
     return found
 
 
-def _moves(spec: Any, x: Data) -> Iterator[_Move]:
+def _nudge(table: Any, name: str, size: float) -> _Move:
+    values = table[name].to_numpy(np.float64)
+    step = size * (np.ptp(values) or abs(values[0]) or 1.0)
+    low, high = values - step, values + step
+    if np.ptp(values):  # splines refuse values beyond their knots
+        low, high = np.maximum(low, values.min()), np.minimum(high, values.max())
+    return _Move(table.assign(**{name: high}), table.assign(**{name: low}), high - low)
+
+
+def _effect_of(move: _Move, rows: RowSource, estimate: Estimate) -> Effect:
+    encoding = estimate.design.layout.encoding
+    frames = [read_covariates(table, "x", encoding) for table in (move.after, move.before)]
+    return Effect(*rows.reduce(_moved_effect, estimate.coef, *frames, move.step))
+
+
+def _formula_effects(
+    rows: RowSource, estimate: Estimate, spec: Any, x: Data
+) -> Iterator[tuple[str, Effect]]:
     table = _variables(spec, x)
     factors = _factor_levels(spec, table)
     for name in table.columns:
         if name in factors:
             baseline, *others = (table.assign(**{name: level}) for level in factors[name])
             for level, after in zip(factors[name][1:], others, strict=True):
-                yield _Move(f"{name}[{level}]", after, baseline)
+                yield f"{name}[{level}]", _effect_of(_Move(after, baseline), rows, estimate)
             continue
-        values = table[name].to_numpy(np.float64)
-        step = _DIFFERENCE_STEP * (np.ptp(values) or abs(values[0]) or 1.0)
-        low, high = values - step, values + step
-        if np.ptp(values):  # splines refuse values beyond their knots
-            low, high = np.maximum(low, values.min()), np.minimum(high, values.max())
-        yield _Move(name, table.assign(**{name: high}), table.assign(**{name: low}), high - low)
+        fine, coarse = (_effect_of(_nudge(table, name, size), rows, estimate) for size in _STEPS)
+        if np.abs(fine.gradient - coarse.gradient).max() > _AGREEMENT * np.abs(fine.gradient).max():
+            raise ValueError(
+                f"The formula jumps, or is infinitely steep, at some values of {name!r} in x, so "
+                "there is no mean slope. Put that term in a column of its own, or leave out "
+                "those rows."
+            )
+        yield name, fine
 
 
 def marginal_effects(
@@ -125,10 +144,6 @@ def marginal_effects(
         values, gradients = rows.reduce(_plain_effects, estimate)
         order = layout.columns[1:] - 1
         return layout.names[1:], values[order] / count, gradients[order] / count
-    names, effects = [], []
-    for name, after, before, step in _moves(encoding.spec, x):
-        frames = [read_covariates(table, "x", encoding) for table in (after, before)]
-        names.append(name)
-        effects.append(Effect(*rows.reduce(_moved_effect, estimate.coef, *frames, step)))
-    values, gradients = _stack(effects)
-    return names, values / count, gradients / count
+    names, effects = zip(*_formula_effects(rows, estimate, encoding.spec, x), strict=True)
+    values, gradients = _stack(list(effects))
+    return list(names), values / count, gradients / count

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._fitting.result import plain_index
+from .._fitting.result import plain_index, row_index
 from .._kernels.regions import angles, share_bounds
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import Table, read_number, read_parts
@@ -54,7 +54,9 @@ class PredictionRegion:
         table = read_parts(fitted, "fitted", zeros=True, workers=workers)
         values = map_rows(share_bounds, [table], (self.radius,), 2 * table.n_columns, workers)
         parts = plain_index(table.names or range(table.n_columns), "part")
-        return label(values, table.index, product_index(plain_index(["lower", "upper"]), parts))
+        return label(
+            values, row_index(table.index), product_index(plain_index(["lower", "upper"]), parts)
+        )
 
 
 def prediction_region(

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from .._fitting.census import keep_rows
 from .._fitting.estimate import Estimate
 from .._fitting.inference import critical_value, wald
 from .._fitting.layout import Layout
-from .._fitting.observations import Observations, read_observations
-from .._fitting.result import RegressionResult, frame, plain_index
+from .._fitting.observations import Observations, assemble
+from .._fitting.result import RegressionResult, frame, plain_index, row_index
 from .._fitting.source import Chunk, RowSource, open_rows
 from .._runtime.blas import serial_blas
 from .._runtime.typing import Data, Floats, Labelled
@@ -113,7 +114,8 @@ class ResponseResult(RegressionResult):
         if y is not None:
             parts = read_table(y, "y", columns=self.part_names, n_columns=self._n_parts)
             check_parts(parts, zeros=zeros, workers=workers)
-        return read_observations(predictors, y=parts, **sizes)
+        found = assemble(predictors, y=parts, **sizes)
+        return keep_rows(found, None, keep_levels=True)
 
     def _rows(self, observations: Observations, workers: int | None, width: int) -> RowSource:
         design = self._estimate.design
@@ -175,7 +177,7 @@ class ResponseResult(RegressionResult):
         with serial_blas():
             values = self._map(rows, workers, share_intervals, (3, n_parts), *options, width=width)
         columns = product_index(plain_index(["mean", "lower", "upper"]), self._parts())
-        return label(values.reshape(len(values), -1), rows.index, columns)
+        return label(values.reshape(len(values), -1), row_index(rows.index), columns)
 
     def marginal_effects(
         self,

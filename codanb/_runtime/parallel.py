@@ -7,9 +7,9 @@ workers, and partial results merge in order, so results are the same to the last
 
 import math
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, nullcontext
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -54,6 +54,19 @@ def even_ranges(n_rows: int, most: int) -> list[tuple[int, int]]:
 
 def rows_per_task(n_columns: int) -> int:
     return max(1, CELLS_PER_TASK // n_columns)
+
+
+@contextmanager
+def shared_threads(workers: int | None) -> Iterator[ThreadPoolExecutor]:
+    """Runs within the block share their threads, which a fit of many short passes feels."""
+    if (pool := getattr(_thread, "pool", None)) is not None:
+        yield pool
+        return
+    with ThreadPoolExecutor(max(1, count_workers(workers) - 1), "codanb") as _thread.pool:
+        try:
+            yield _thread.pool
+        finally:
+            _thread.pool = None
 
 
 def run(
@@ -107,15 +120,17 @@ def run(
         with serial_blas() if hold_blas else nullcontext():
             work()
 
-    with ThreadPoolExecutor(n_threads - 1, thread_name_prefix="codanb") as pool:
+    with shared_threads(workers) as pool:
+        helpers: list[Future[None]] = []
         try:
-            helpers = [pool.submit(assist, blas_is_held()) for _ in range(n_threads - 1)]
+            helpers += (pool.submit(assist, blas_is_held()) for _ in range(n_threads - 1))
             work()
             for helper in helpers:
                 helper.result()
         finally:
             stop.set()
             _thread.stop = None
+            wait(helpers)
     if errors:
         raise errors[min(errors)]
 

@@ -161,11 +161,17 @@ def read_predictors(
     return table
 
 
-def read_vector(x: Data, name: str) -> Table:
-    """One finite number a row, from a vector or a one-column table."""
+def read_column(x: Data, name: str) -> Table:
+    """One unchecked number a row, from a vector or a one-column table."""
     table = read_table(x, name, vector="column")
     if table.n_columns != 1:
         raise ValueError(f"{name} has {table.n_columns} columns. Pass one value for each row.")
+    return table
+
+
+def read_vector(x: Data, name: str) -> Table:
+    """`read_column`, of finite numbers."""
+    table = read_column(x, name)
     check_finite(table)
     return table
 

@@ -208,3 +208,12 @@ def test_joint_tests_have_their_size(model, options, rng):
         pvalues.append([test.pvalue for _, test in result._tests()])
     sizes = np.mean(np.array(pvalues) < 0.05, axis=0)
     assert (sizes >= 0.03).all() and (sizes <= 0.07).all(), sizes
+
+
+def test_a_joint_test_of_a_clusters_own_predictor_has_its_size(rng):
+    labels, rejected = np.arange(200) // 5, []
+    for _ in range(1000):
+        y = np.exp(rng.normal(size=(40, 4))[labels] + rng.normal(size=(200, 4)))
+        result = cb.logratio_regression(rng.normal(size=40)[labels], y, clusters=labels)
+        rejected.append(result._tests()[0][1].pvalue < 0.05)
+    assert 0.03 <= np.mean(rejected) <= 0.07

@@ -77,3 +77,10 @@ def test_two_way_clusters(rng):
 def test_errors(options, message, rng):
     with pytest.raises(ValueError, match=message):
         fit("poisson", simulate("poisson", rng)).to_statsmodels(**options)
+
+
+def test_a_new_column_is_no_change(rng):
+    data = simulate("poisson", rng)
+    result = fit("poisson", data)
+    data["parts"]["note"] = data["covariates"]["note"] = "checked"
+    assert_allclose(result.to_statsmodels().params, result.coef)

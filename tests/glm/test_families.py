@@ -127,3 +127,34 @@ def test_weighted_negbin_maximises_the_weighted_likelihood(rng):
         lambda d: -weights @ naive.count_log_pmf(y, mean, d), bounds=(0.01, 5), method="bounded"
     )
     assert (fit.predict(), fit.dispersion) == (pytest.approx(mean), pytest.approx(best.x, rel=1e-4))
+
+
+@pytest.mark.parametrize(
+    ("link", "distribution"),
+    [(links.CLogLog, stats.gumbel_l), (links.LogLog, stats.gumbel_r), (links.Probit, stats.norm)],
+)
+def test_an_outlier_counts_under_every_binary_link(link, distribution, rng):
+    x = np.append(rng.normal(size=3000), [-14, 14])
+    y = np.append(distribution.rvs(size=3000, random_state=rng) < x[:-2], [1, 0])
+
+    def loss(coef):
+        eta = coef[0] + coef[1] * x
+        return -np.where(y, distribution.logcdf(eta), distribution.logsf(eta)).sum()
+
+    family = families.Binomial(link())
+    family.n = np.full(7, 3)  # as a fit to grouped data leaves it
+    fit = cb.glm(None, y, family=family, covariates=x)
+    best = optimize.minimize(loss, [0, 0.1], method="Nelder-Mead", options={"xatol": 1e-8})
+    assert_allclose([*fit.coef, -fit.loglik], [*best.x, best.fun], atol=1e-6)
+
+
+def test_a_fit_near_the_edge_is_sound_or_refused(rng):
+    x, outcomes = np.linspace(0, 1, 100), set()
+    for _ in range(20):
+        y = rng.poisson(0.02 + 3 * x)
+        try:
+            fit = cb.glm(None, y, family=families.Poisson(links.Identity()), covariates=x)
+            outcomes.add(bool((fit.stderr > 1e-3).all()))
+        except ValueError as error:
+            outcomes.add(str(error)[:36])
+    assert outcomes == {True, "The Poisson(Identity) fit would have"}

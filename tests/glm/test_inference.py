@@ -242,3 +242,37 @@ def test_errors_of_coordinates(rng):
             space.part_effects(*arguments)
     with pytest.raises(ValueError, match="Truncated"):
         cb.coordinates(parts, cb.pca(parts, 1)).part_effects([1.0], [[1.0]])
+
+
+def test_a_group_that_is_also_a_term_under_another_name(rng):
+    data = simulate("gaussian", rng)
+    frame = data["covariates"]
+    expected = fit("gaussian", data, by=frame["kind"]).tests()
+    data["covariates"] = formulaic.model_matrix("C(kind) + age", frame)
+    assert_allclose(fit("gaussian", data, by=frame["kind"].to_numpy()).tests(), expected)
+
+
+def test_groups_of_any_type(rng):
+    data = simulate("gaussian", rng)
+    for by in (pd.qcut(data["covariates"]["age"], 2), pd.Series([(0, "a"), (1, "b")] * 120)):
+        result = fit("gaussian", data, by=by)
+        assert set(result.part_effects().index.get_level_values(0)) == set(by)
+        assert_allclose(
+            result.predict(**without_y(data), by=by[0])[0],
+            result.predict(**without_y(data), by=by)[0],
+        )
+
+
+@pytest.mark.parametrize("options", [{}, {"coords": "epca", "n_components": 1}, {"coords": "raw"}])
+def test_a_row_of_no_weight_may_hold_anything(options, rng):
+    data, weights = simulate("gamma", rng), np.arange(240.0) >= 3
+    expected = fit("gamma", take(data, np.arange(3, 240)), errors="robust", **options)
+    data["y"][:3] = [0, np.nan, -1]
+    data["exposure"][0] = data["parts"].loc[1] = 0
+    data["covariates"].loc[2, "age"] = np.nan
+    assert_allclose(
+        fit("gamma", data, weights=weights, **options).summary(), expected.summary(), 1e-6
+    )
+    data["y"][9] = 0
+    with pytest.raises(ValueError, match="not positive .* row 9"):
+        fit("gamma", data, weights=weights, **options)

@@ -114,3 +114,17 @@ def test_a_candidate_that_cannot_be_fitted_is_named(rng):
 def test_errors(options, message, rng):
     with pytest.raises(ValueError, match=message):
         cb.tune_glm(**simulate("gaussian", rng) | options, family="gaussian")
+
+
+def test_groups_keep_their_intercepts_without_the_composition(rng):
+    parts, group = rng.dirichlet([2] * 3, 200), np.arange(200) % 2
+    result = cb.tune_glm(parts, rng.normal(5 * group), family="gaussian", by=group, folds=4)
+    assert result.scores.loc["none", "gap"] > -5
+    alone = cb.glm(None, 5.0 * group + parts[:, 0], family="gaussian", by=group)
+    assert np.diff(alone.predict(by=[0, 1])) == pytest.approx(5, abs=0.1)
+
+
+def test_a_chance_is_not_compared_with_a_density(rng):
+    candidates = {"counts": {}, "normal": {"family": "gaussian"}}
+    with pytest.raises(ValueError, match="'counts' is for whole numbers.*'normal' is for real"):
+        cb.tune_glm(None, rng.poisson(1, 50), family="poisson", candidates=candidates)

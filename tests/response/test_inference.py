@@ -149,3 +149,18 @@ def test_a_covariance_that_waits_needs_the_same_rows():
     assert first.tests()["df"].iloc[0] == 79
     with pytest.raises(ValueError, match="have changed"):
         second.tests()
+
+
+def test_marginal_effects_over_part_of_the_levels(rng):
+    data = simulate("kl", rng)
+    result, x = fit("kl", data), data["x"]
+    for kept in (x["kind"] != "a", x["kind"] == "c"):
+        assert_allclose(result.marginal_effects(x, weights=kept), result.marginal_effects(x[kept]))
+
+
+@pytest.mark.parametrize("formula", ["depth + I(depth > 0)", "np.sqrt(depth)"])
+def test_a_jump_has_no_slope(formula, rng):
+    x = pd.DataFrame({"depth": np.maximum(rng.normal(size=240), 0)})
+    result = cb.kl_regression(formulaic.model_matrix(formula, x), simulate("kl", rng)["y"])
+    with pytest.raises(ValueError, match="jumps.*'depth'"):
+        result.marginal_effects(x)

@@ -13,6 +13,7 @@ from ..._fitting.newton import warn_unconverged
 from ..._fitting.observations import Observations
 from ..._fitting.source import Chunk, RowSource
 from ..._runtime.blas import serial_blas
+from ..._runtime.parallel import shared_threads
 from ..._runtime.typing import Data, Floats
 from ..arguments import read_anywhere, whiten_covariates, whiten_predictors
 from ..kl import Multinomial
@@ -45,13 +46,13 @@ def _check(model: Dirichlet, rows: RowSource) -> tuple[float, bool]:
     (constant, n_can_vary), y = rows.reduce(_constant_sums, model), rows.observations.y
     assert y is not None
     if not np.isfinite(constant):
-        check_response(y, model.counts, rows.workers)
+        check_response(rows.observations.in_use(y), model.counts, rows.workers)
     return constant, n_can_vary > 0
 
 
 def _check_partition(counts: bool, rows: Observations) -> None:
     assert rows.y is not None
-    check_response(rows.y, counts, 1)
+    check_response(rows.in_use(rows.y), counts, 1)
 
 
 def _regress(
@@ -64,7 +65,7 @@ def _regress(
     assert y is not None
     if PRECISION in (y.names or ()):
         raise ValueError(f"{y.name} has a part named {PRECISION!r}, as the fit does. Rename it.")
-    with serial_blas():
+    with serial_blas(), shared_threads(workers):
         data, precision = _whiten(observations, workers)
         check_covariance_fits(data.design.n_columns * y.n_columns + precision.n_columns, 10)
         kl = Multinomial.of(data.rows)
