@@ -288,10 +288,10 @@ class GLMResult(RegressionResult):
         ]
         if not terms.groups:
             return tables[0]
-        joined = pd.concat(tables, keys=range(len(tables)), names=[terms.by])
-        return joined.set_axis(
-            joined.index.set_levels(plain_index(terms.groups, terms.by), level=0)
-        )
+        joined = pd.concat(tables)
+        groups = plain_index(terms.groups, terms.by).repeat(len(tables[0]))
+        inner = [joined.index.get_level_values(i) for i in range(joined.index.nlevels)]
+        return joined.set_axis(pd.MultiIndex.from_arrays([groups, *inner]))
 
     def part_effects(self, *, level: float = 0.95) -> Labelled:
         """The fit as ``sum(coef * log(parts))``, with coefficients that sum to zero.

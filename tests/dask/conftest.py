@@ -7,7 +7,11 @@ from distributed import Client, LocalCluster
 @contextlib.contextmanager
 def start_cluster(folder, **options):
     """Two worker processes on the loopback address."""
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(folder)}
+    settings = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": str(folder),
+    }
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **settings, **options) as cluster,
         Client(cluster) as client,
