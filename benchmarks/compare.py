@@ -73,6 +73,7 @@ def main():
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=", ".join(TOPICS))
     parser.add_argument("--width", action="store_true", help="time awkward inputs instead")
     parser.add_argument("--only", default="", metavar="TEXT", help="only rows that hold TEXT")
+    parser.add_argument("--skip", metavar="TEXT", help="no rows that hold TEXT")
     options = parser.parse_args()
     if unknown := set(options.topics) - set(TOPICS):
         parser.error(f"unknown topic {', '.join(unknown)}; choose from {', '.join(TOPICS)}")
@@ -84,7 +85,7 @@ def main():
     for topic in options.topics or TOPICS:
         module = importlib.import_module(f"{peers.__name__}.{topic}")
         for case in module.width_cases() if options.width else module.cases():
-            if options.only in case.work:
+            if options.only in case.work and not (options.skip and options.skip in case.work):
                 print(table_row(case), flush=True)
 
 

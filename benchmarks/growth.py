@@ -77,6 +77,8 @@ def main():
         report("α-kNN grid, memmap of 10^8 x 3", grid, x, y)
         report("`kl_regression`, the same", cb.kl_regression, x, y)
         report("`logratio_regression`, the same", cb.logratio_regression, x, y)
+        for family in ("gaussian", "gamma"):
+            report(f"`glm`, {family}, the same", partial(cb.glm, family=family), y, x)
         del x, y
 
 

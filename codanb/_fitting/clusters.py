@@ -54,6 +54,7 @@ class _Jackknifed(NamedTuple):
     information: Floats  # for each
     stands_alone: Any  # for each: whether it alone informs some direction
     saturated: Floats  # those directions, as columns of unit variance
+    shifts: Floats  # for each that stands alone: what a shift of all its rows does to those
     leveraged: Floats  # the sum of each one's information, times its leverage in each direction
     row_squares: Floats  # the summed outer products of all the rows' scores
 
@@ -94,46 +95,58 @@ def _jackknife(
     directions = np.linalg.inv(root.T) @ vectors
     scores = directions * inflation[:, None] @ (vectors.mT @ (root.T @ totals))
     leveraged = (directions * np.square(leverages)[:, None] @ directions.mT).sum(axis=0)
-    return _Jackknifed(
-        columns,
-        scores,
-        grams[:, 0, 0],
-        saturated.any(axis=1),
-        directions.mT[saturated].T,
-        leveraged,
-        squares,
-    )
+    alone = saturated.any(axis=1)
+    shifts = (directions @ (directions[:, 0] * saturated)[:, :, None])[alone, :, 0].T
+    lone = directions.mT[saturated].T
+    return _Jackknifed(columns, scores, grams[:, 0, 0], alone, lone, shifts, leveraged, squares)
 
 
-def _pooled(solution: Solution, batches: list[_Jackknifed], n_observations: float) -> Floats:
-    """The larger of the variance between clusters and that between rows."""
+class _Variances(NamedTuple):
+    """Of the linear predictors, as the intercepts' scores show them."""
+
+    of_rows: Floats  # for a unit of information
+    of_clusters: Floats  # the same, with what a cluster's rows share
+    shared: Floats  # of the shift that a cluster's rows share, which does not fall with its size
+
+
+def _variances(solution: Solution, batches: list[_Jackknifed], n_observations: float) -> _Variances:
     information = np.concatenate([own.information for own in batches])
     freedom = 1 - len(solution.coef) / n_observations
-    choices = [np.sum([own.row_squares for own in batches], axis=0) / information.sum() / freedom]
-    if (shared := ~np.concatenate([own.stands_alone for own in batches])).any():
-        scores = np.concatenate([own.scores[:, 0] for own in batches])[shared]
-        choices.append(scores.T @ scores / information[shared].sum())
-    return pooled_covariance(solution, max(choices, key=np.trace))
+    of_rows = np.sum([own.row_squares for own in batches], axis=0) / information.sum() / freedom
+    of_clusters, shared = of_rows, 0 * of_rows
+    if (others := ~np.concatenate([own.stands_alone for own in batches])).any():
+        scores, sizes = (
+            np.concatenate([own.scores[:, 0] for own in batches])[others],
+            information[others],
+        )
+        of_clusters = max(of_rows, scores.T @ scores / sizes.sum(), key=np.trace)
+        of_means = (scores.T / sizes**2) @ scores / len(sizes)
+        if (noise := np.trace(of_rows) * (1 / sizes).mean()) < np.trace(of_means):
+            shared = of_means * (1 - noise / np.trace(of_means))
+    return _Variances(*(pooled_covariance(solution, own) for own in (of_rows, of_clusters, shared)))
 
 
 def _with_borrowing(
     meat: Meat, solution: Solution, batches: list[_Jackknifed], rows: RowSource, n_clusters: int
 ) -> Meat:
-    pooled, inverse_gram = (
-        _pooled(solution, batches, rows.observations.n_observations),
+    variances, inverse_gram = (
+        _variances(solution, batches, rows.observations.n_observations),
         solution.inverse_gram,
     )
     lone = np.hstack([inverse_gram[:, own.columns] @ own.saturated for own in batches])
     if lone.size:
-        meat = meat._replace(added=Kronecker(lone @ lone.T, pooled).matrix)
-    if len(pooled) == 1:
+        shifts = np.hstack([inverse_gram[:, own.columns] @ own.shifts for own in batches])
+        added = Kronecker(lone @ lone.T, variances.of_rows).matrix
+        meat = meat._replace(added=added + Kronecker(shifts @ shifts.T, variances.shared).matrix)
+    if solution.coef.shape[1] == 1:
         return meat
     leveraged = np.zeros(inverse_gram.shape)
     for own in batches:
         leveraged[np.ix_(own.columns, own.columns)] += own.leveraged
-
     borrowed = inverse_gram @ leveraged @ inverse_gram
-    return meat._replace(borrowing=Borrowing(borrowed, inverse_gram / n_clusters, pooled))
+    return meat._replace(
+        borrowing=Borrowing(borrowed, inverse_gram / n_clusters, variances.of_clusters)
+    )
 
 
 def cluster_meat(rows: RowSource, likelihood: Scored, solution: Solution, robust: bool) -> Meat:

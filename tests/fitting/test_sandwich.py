@@ -217,3 +217,15 @@ def test_a_joint_test_of_a_clusters_own_predictor_has_its_size(rng):
         result = cb.logratio_regression(rng.normal(size=40)[labels], y, clusters=labels)
         rejected.append(result._tests()[0][1].pvalue < 0.05)
     assert 0.03 <= np.mean(rejected) <= 0.07
+
+
+@pytest.mark.parametrize("treated", [0, 7])
+def test_one_treated_cluster_of_any_size(treated, rng):
+    rejected = []
+    for _ in range(600):
+        y = rng.normal(0, 0.5, 8)[CLUSTERS] + rng.normal(size=300)
+        result = cb.glm(
+            None, y, family="gaussian", covariates=treated == CLUSTERS, clusters=CLUSTERS
+        )
+        rejected.append(result._columns(0.95)["pvalue"][1, 0] < 0.05)
+    assert 0.01 <= np.mean(rejected) <= 0.08, np.mean(rejected)
