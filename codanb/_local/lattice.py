@@ -40,7 +40,8 @@ _FAR_ERROR = 1e-30  # the weight of a row that puts next to nothing into a query
 _SIDES = {1: TILE, 2: SIDE}  # of a tile, in points
 _DENSE = 64  # the fewest rows in a cell that go onto the lattice
 _ROWS_PER_POINT = 2  # the fewest, on average, for which a lattice pays
-_WINDOW_COST = 2  # of a lattice point, where a row that is summed directly costs 1
+_DIRECT_COST = 2  # of a row within reach, since its batch's other queries are given it too
+_LEVEL_COST = 4  # of a window that few points share
 _MOST_CELLS = 1 << 24
 _WEIGHTS_PER_PRODUCT = 1 << 20
 _PRODUCTS_PER_TASK = 16
@@ -262,7 +263,8 @@ def _repays(sources: Sources, n_rates: int, n_queries: float, sharing: float) ->
     window = Grid(np.ones(p), np.zeros(p)).window().size * TILE
     if math.isinf(n_queries):
         return n_rows >= _ROWS_PER_POINT * window
-    return sharing * n_rows > _WINDOW_COST * window * (n_rows + n_rates * (n_queries + window))
+    n_windows = n_rows + _LEVEL_COST * n_rates * (n_queries + window)
+    return _DIRECT_COST * sharing * n_rows > window * n_windows
 
 
 def lattice_stages(
