@@ -94,6 +94,7 @@ def _own(table: Table) -> Table:
 @dataclass(frozen=True, eq=False)
 class Model:
     method: Method
+    x: Table  # every row, whereas `sources` merges equal ones
     sources: Sources
     metric: Metric
     index: Any
@@ -124,14 +125,14 @@ class Model:
         else:
             metric = plain_metric(x.n_columns, largest, method.squared)
         shape, labelled = (x.n_rows, x.n_columns), y.index is not None
-        return cls(method, sources, metric, None, several, shape, x.names, y.columns, labelled)
+        return cls(method, x, sources, metric, None, several, shape, x.names, y.columns, labelled)
 
     def fitted(self, workers: int | None) -> "Model":
-        sources = replace(self.sources, x=_own(self.sources.x), y=_own(self.sources.y))
+        x = _own(self.x)
+        sources = replace(self.sources, x=x, y=_own(self.sources.y))
         sources = sources.merge_equal_rows(math.inf, workers)
-        return replace(
-            self, sources=sources, index=self.method.build(sources, self.metric, workers)
-        )
+        index = self.method.build(sources, self.metric, workers)
+        return replace(self, x=x, sources=sources, index=index)
 
     def predict(self, x_new: Data, name: str, workers: int | None, progress: bool) -> Labelled:
         method, sources = self.method, self.sources

@@ -59,10 +59,8 @@ def _options(fit_class: type) -> list[str]:
 
 def _take_apart(recipe: type, fit: LocalFit) -> _Recipe:
     model = fit._model
-    if model.sources.rows is not None:
-        raise ValueError("The fit cannot be saved, because it has merged tied rows. Use pickle.")
     options = {name: getattr(fit, name) for name in _options(type(fit))}
-    rows = model.sources.x.values, model.sources.y.values
+    rows = model.x.values, model.sources.y.values
     return recipe(*rows, model.predictors, model.parts, model.labelled, **options)
 
 

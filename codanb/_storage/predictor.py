@@ -141,6 +141,7 @@ _TERMS = Kind(
         "by": LABEL,
         "groups": LABELS,
         "own_intercepts": POSITIONS,
+        "shared_intercepts": POSITIONS,
     },
     agrees=lambda terms: all(0 < group < len(terms.groups) for group in terms.own_intercepts),
 )

@@ -97,7 +97,9 @@ def evaluate(spec: Any, data: Data, name: str, wanted: Wanted) -> Contents:
             f"{name} has no column names, so it could hold the formula's variables or its terms. "
             f"Pass a frame with the column(s) {', '.join(map(repr, variables))}."
         )
-    if not present or (not present.issuperset(variables) and present.issuperset(wanted or ())):
+    # The spec of a loaded fit has no formula.
+    evaluates = present.issuperset(variables) and getattr(spec, "evaluates", True)
+    if not present or (not evaluates and present.issuperset(wanted or ())):
         return take_apart(data, name, "column", wanted)
     find_columns(contents.names, variables, name)
     whole = outline(contents, name)

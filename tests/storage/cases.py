@@ -143,6 +143,10 @@ CASES = {
         lambda: cb.coordinates(OLD.parts, basis=cb.helmert_basis(4)[::-1]), ask_map
     ),
     "glm_negbin": glm_case("negbin", given=in_sites),
+    "glm_shared_intercepts": glm_case(
+        "poisson", given=lambda rows: {"covariates": rows.mixed, "by": rows.site}
+    ),
+    "glm_groups": glm_case("poisson", parts=None, given=in_sites),
     "glm_truncated": glm_case("poisson", coords="pca", n_components=2, clusters=OLD.clusters),
     "glm_nonzero": glm_case("binomial", "event", "zeros", coords="nonzero", errors="robust"),
     "glm_alpha": glm_case("gamma", "size", "zeros", coords="alpha", alpha=0.5),

@@ -40,7 +40,7 @@ def test_a_record_accounts_for_every_field_of_its_class(kind):
 
 
 def test_a_local_model_has_no_field_that_loading_would_miss():
-    rebuilt = {"method", "sources", "metric", "index", "several_alphas", "shape"}
+    rebuilt = {"method", "x", "sources", "metric", "index", "several_alphas", "shape"}
     assert field_names(Model) == rebuilt | {"predictors", "parts", "labelled"}
 
 

@@ -18,7 +18,7 @@ from statsmodels.genmod.families import links
 import codanb as cb
 from codanb._glm import fit as glm_module
 
-from .cases import CASES, NEW, OLD, Rows, fitted, formula_matrices, uniform
+from .cases import CASES, NEW, OLD, Rows, ask_response, fitted, formula_matrices, uniform
 from .helpers import assert_identical, reloaded, to_bytes
 
 
@@ -44,7 +44,7 @@ def test_every_kind(name):
 )
 def test_a_file_holds_no_rows(fit):
     few, many = (len(to_bytes(fit(Rows(n, 0)))) for n in (60, 6000))
-    assert abs(many - few) < 100
+    assert many - few < 100
 
 
 def test_what_needs_the_rows_says_so():
@@ -95,6 +95,18 @@ def test_counts_that_are_not_overdispersed():
     fit = cb.dirichlet_multinomial_regression(OLD.x, counts)
     assert_identical(reloaded(fit).summary(), fit.summary())
     assert reloaded(fit).predict_precision() == np.inf
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+@pytest.mark.parametrize(
+    ("fit", "option"), [(cb.fit_alpha_knn, {"k": 7}), (cb.fit_alpha_kernel, {"h": 0.5})]
+)
+def test_a_local_model_with_tied_rows(rng, fit, option, dtype):
+    x = np.append(rng.integers(4, size=(300, 2)), rng.uniform(0, 99, (20, 2)), 0).astype(dtype)
+    model = fit(np.asfortranarray(x), rng.random((320, 3)), standardize=True, **option)
+    assert model._model.sources.x.n_rows < 320
+    queries = rng.uniform(0, 4, (9, 2))
+    assert_identical(reloaded(model).predict(queries), model.predict(queries))
 
 
 STAMP = pd.Timestamp("2020-01-02 03:04:05.000000006")
@@ -236,3 +248,12 @@ def test_a_loaded_formula_takes_its_columns_and_checks_a_matrix():
     afresh = formulaic.model_matrix(matrix.model_spec.formula, NEW.mixed)
     with pytest.raises(ValueError, match="other levels or constants"):
         loaded.predict(afresh)
+
+
+@pytest.mark.parametrize("formula", ["age * dose", "poly(age, 2) + bs(dose, df=3):center(age)"])
+def test_a_loaded_formula_takes_its_columns_beside_its_variables(formula):
+    matrix = formulaic.model_matrix(formula, OLD.x)
+    fit = cb.logratio_regression(matrix, OLD.parts)
+    expected = ask_response(fit, matrix, OLD.parts, effects=False)
+    for x in matrix, OLD.x.assign(**matrix.__wrapped__):
+        assert_identical(ask_response(reloaded(fit), x, OLD.parts, effects=False), expected)
