@@ -3,27 +3,19 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels import frechet, weights
 from .._kernels.frechet import EXCESS, LOGARITHM, POWER, STEPPED
-from .._runtime.blas import serial_blas
 from .._runtime.parallel import even_ranges, run
-from .._runtime.typing import Data, Floats, Ints, Labelled
+from .._runtime.typing import Floats, Ints
 from .._tables import (
     Table,
-    check_fits_in_memory,
     check_parts,
-    check_same_rows,
     read_flag,
-    read_grid,
-    read_table,
-    read_vector,
-    reject_cells,
 )
-from .._tables.labels import label, named_index
 from .alpha_transform import ALPHA_ZERO_REMEDY, away_from_zero
 
 _SMALL_ALPHA = 0.01  # below it, the root would magnify the rounding of plain powers too much
@@ -78,18 +70,42 @@ class Powers:
             total[...] = np.where(self.in_logs, np.logaddexp(total, sums), total + sums)
 
 
-def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> Powers:
-    """Check `y`, and pick for each alpha the cheapest form of the terms that is accurate on it."""
+class Support(NamedTuple):
+    """What the choice of terms needs to know of the parts."""
+
+    smallest: float  # of those that are positive
+    largest: float
+    has_zeros: bool
+    never_zero: Any  # a mask of the parts; all true unless zeros meet an alpha near 0
+
+    def merged(self, other: "Support") -> "Support":
+        return Support(
+            min(self.smallest, other.smallest),
+            max(self.largest, other.largest),
+            self.has_zeros or other.has_zeros,
+            self.never_zero & other.never_zero,
+        )
+
+
+def check_support(y: Table, alphas: Floats, workers: int | None) -> Support:
     least = alphas.min()
     extent = check_parts(y, zeros=least > 0, zero_remedy=ALPHA_ZERO_REMEDY, workers=workers)
-    if (
-        extent.has_zeros
-        and least < _LEAST_ALPHA_AMONG_ZEROS
-        and (closed or not y.values.all(axis=0).any())
-    ):
+    matters = extent.has_zeros and least < _LEAST_ALPHA_AMONG_ZEROS
+    never_zero = y.values.all(axis=0) if matters else np.ones(y.n_columns, np.bool_)
+    return Support(extent.smallest, extent.largest, extent.has_zeros, never_zero)
+
+
+def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> Powers:
+    return choose_powers(check_support(y, alphas, workers), alphas, closed)
+
+
+def choose_powers(support: Support, alphas: Floats, closed: bool) -> Powers:
+    """Pick for each alpha the cheapest form of the terms that is accurate on such parts."""
+    n_parts = len(support.never_zero)
+    if support.has_zeros and (closed or not support.never_zero.any()):
         alphas = alphas.clip(min=_LEAST_ALPHA_AMONG_ZEROS)
     safe = [away_from_zero(max(-_LARGEST_ALPHA, min(a, _LARGEST_ALPHA))) for a in alphas.tolist()]
-    log_range = math.log(extent.largest * y.n_columns) - math.log(extent.smallest)
+    log_range = math.log(support.largest * n_parts) - math.log(support.smallest)
 
     def form(size: float) -> int:
         if size > _LARGE_ALPHA or size * log_range > _SAFE_EXPONENT:
@@ -98,9 +114,9 @@ def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> 
 
     forms = [form(abs(alpha)) for alpha in safe]
     step = _mark_steps(safe, forms)
-    in_logs, nothing = None, np.zeros(len(forms) * y.n_columns + 1)
+    in_logs, nothing = None, np.zeros(len(forms) * n_parts + 1)
     if LOGARITHM in forms:
-        in_logs = np.append(np.repeat(np.equal(forms, LOGARITHM), y.n_columns), False)
+        in_logs = np.append(np.repeat(np.equal(forms, LOGARITHM), n_parts), False)
         nothing[in_logs] = -np.inf
     closed = read_flag(closed, "close_powers")
     return Powers(
@@ -111,7 +127,7 @@ def read_powers(y: Table, alphas: Floats, closed: bool, workers: int | None) -> 
         in_logs,
         nothing,
         log_range,
-        extent.has_zeros,
+        support.has_zeros,
         len(nothing),
     )
 
@@ -160,9 +176,9 @@ def weighted_sums(
     n_weights = len(rates) * n_queries
     block_rows = _rows_per_block(n_weights, powers.n_terms)
 
-    def add_block(total: Floats, start: int, stop: int) -> None:
+    def add_block(total: Floats, room: Floats, start: int, stop: int) -> None:
         terms, excess, skipped = block(start, stop)
-        decayed = np.empty((len(rates) - skipped, excess.size))
+        decayed = room[: (len(rates) - skipped) * excess.size].reshape(-1, excess.size)
         weights.decay(excess.reshape(-1), rates[skipped:], decayed)
         with np.errstate(invalid="ignore"):  # the columns of logs are overwritten below
             sums = (decayed.reshape(-1, len(terms)) @ terms).reshape(len(decayed), n_queries, -1)
@@ -175,78 +191,12 @@ def weighted_sums(
 
     def range_sums(span: tuple[int, int]) -> Floats:
         total = powers.empty_sums(len(rates), n_queries)
+        room = np.empty(n_weights * min(block_rows, span[1] - span[0]))
         for start, stop in even_ranges(span[1] - span[0], block_rows):
-            add_block(total, span[0] + start, span[0] + stop)
+            add_block(total, room, span[0] + start, span[0] + stop)
         return total
 
     total = powers.empty_sums(len(rates), n_queries)
     spans = even_ranges(n_rows, rows_per_range(n_weights, powers)) if n_rows else []
     run(range_sums, spans, workers, lambda sums: powers.add(total, sums))
     return total
-
-
-def frechet_mean(
-    y: Data,
-    alpha: Data,
-    *,
-    weights: Data = None,
-    close_powers: bool = False,
-    workers: int | None = None,
-) -> Labelled:
-    """The Fréchet mean of closed rows, ``closure(sum(w * y**alpha) ** (1 / alpha))``.
-
-    It is the arithmetic mean at ``alpha=1``, and the closed geometric mean at 0.
-
-    Parameters
-    ----------
-    y : (n, D) array or frame
-        Zeros are allowed for ``alpha > 0``.
-    alpha : float or sequence
-    weights : (n,), optional
-        Not negative, and not all zero.
-    close_powers : bool
-        Close each row's powers before they are summed, as R's Compositional does.
-
-    Returns
-    -------
-    (D,) array or Series; a sequence of alpha gives one row each.
-
-    Examples
-    --------
-    >>> cb.frechet_mean([[1, 9], [5, 5]], [0, 1])
-    array([[0.25, 0.75],
-           [0.3 , 0.7 ]])
-    """
-    parts = read_table(y, "y")
-    alphas, several = read_grid(alpha, "alpha")
-    check_fits_in_memory((len(alphas), 64, parts.n_columns), "The powers", "Pass fewer alphas.")
-    powers = read_powers(parts, alphas, close_powers, workers)
-    excess = None if weights is None else _weights_as_excess(weights, parts)
-
-    def block(start: int, stop: int) -> tuple[Floats, Floats, int]:
-        given = np.zeros(stop - start) if excess is None else excess[start:stop]
-        return powers.terms(parts.rows(start, stop)), given[None], 0
-
-    with serial_blas():
-        sums = weighted_sums(block, (1, parts.n_rows), np.ones(1), powers, workers)
-    out, only = np.empty((len(alphas), 1, 1, parts.n_columns)), np.zeros(1, np.int64)
-    frechet.store_means(sums.reshape(1, -1, 1), only, powers.alphas, powers.forms, only, out)
-    means = out[:, 0, 0] if several else out[0, 0, 0]
-    if parts.index is None:
-        return means
-    return (
-        label(means, named_index(alphas, "alpha"), parts.columns)
-        if several
-        else label(means, parts.columns)
-    )
-
-
-def _weights_as_excess(given: Data, parts: Table) -> Floats:
-    table = read_vector(given, "weights")
-    check_same_rows(parts, table)
-    reject_cells(table, lambda rows: rows < 0, "a negative value ({:g})", "Use 0 to ignore a row.")
-    values = table.whole()[:, 0]
-    if not values.any():
-        raise ValueError("weights are all zero. Give at least one row a positive weight.")
-    with np.errstate(divide="ignore"):
-        return -np.log(values / values.max())

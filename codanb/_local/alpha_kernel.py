@@ -20,11 +20,14 @@ from .._runtime.typing import Data, Floats, Ints, Labelled
 from .._tables import Table, read_choice, read_grid
 from .bins import bin_stages
 from .direct import build_rows_tree, count_sharing, sweep_directly
+from .distributed import read_model
 from .lattice import lattice_stages
 from .metric import Metric, standard_metric
 from .model import LocalFit, Model, as_given, read_training
 from .output import Output
+from .partial_sums import sweep_partitions
 from .sources import Sources
+from .spread import SpreadRows
 from .stages import Stage, sweep_stage
 
 
@@ -81,12 +84,16 @@ class Bandwidths:
     def sweep(
         self,
         sources: Sources,
-        index: _Index | None,
+        index: _Index | SpreadRows | None,
         metric: Metric,
         queries: Queries,
         output: Output,
         workers: int | None,
     ) -> None:
+        if isinstance(index, SpreadRows):
+            sweep_partitions(index, self, metric, queries, self._rates(metric), output, workers)
+            return
+
         @cache
         def tree() -> Tree:
             if index is not None:
@@ -132,6 +139,7 @@ def alpha_kernel(
     y : (n, D) array or frame
         Zeros are allowed for ``alpha > 0``.
     x_new : (m, p) or (m,) array or frame
+        Either `x` and `y` may be Dask collections, or `x_new`, which gives a lazy result.
     alpha, h : number or sequence
         The bandwidth `h` is in the units of `x`, or in standard deviations if `standardize`.
     kernel : {"gaussian", "laplacian"}
@@ -152,7 +160,7 @@ def alpha_kernel(
            [0.1, 0.9]])
     """
     method = Bandwidths.read(h, kernel)
-    model = Model.read(method, read_training(x, y), alpha, close_powers, standardize, workers)
+    model = read_model(method, (x, y, x_new), alpha, close_powers, standardize, workers)
     return model.predict(x_new, "alpha_kernel", workers, progress)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +16,14 @@ from .._runtime.parallel import even_ranges, run
 from .._runtime.typing import Data, Floats, Ints, Labelled
 from .._tables import Table, read_choice, read_grid
 from .balls import SummedTree, build_summed_tree
+from .candidates import visit_spread_neighbours
+from .distributed import read_model
 from .metric import NO_FOLDS, Metric, some_queries, standard_metric
 from .model import LocalFit, Model, as_given, read_training
 from .neighbours import Batches, Index, build_index, limit_batch, visit_neighbours
 from .output import Output, Sink, by_lane, count_lanes
 from .sources import MOST_TABLE_CELLS, Sources, has_group
+from .spread import SpreadRows
 from .tree import sample_rows, spatial_order
 
 SHORT_LIST = 100  # a list of neighbours up to this length is always the cheaper
@@ -88,17 +92,22 @@ class NearestRows:
     def sweep(
         self,
         sources: Sources,
-        index: _Indexes | None,
+        index: _Indexes | SpreadRows | None,
         metric: Metric,
         queries: Queries,
         output: Output,
         workers: int | None,
     ) -> None:
         n_queries = len(queries.points)
+        if isinstance(index, SpreadRows):
+            summing = partial(_sum_lists, self.ks, self.cells, n_queries, output)
+            visit_spread_neighbours(index, queries, int(self.ks[-1]), summing, workers)
+            return
         n_listed, lists, balls = index or (self._count_listed(sources, n_queries), None, None)
         if n_listed:
             ks, cells = self.ks[:n_listed], self.cells[:n_listed]
-            _sweep_lists(sources, lists, queries, ks, cells, output, workers)
+            batches = _sum_lists(ks, cells, n_queries, output, sources)
+            visit_neighbours(sources, lists, queries, int(ks[-1]), batches, workers)
         if n_listed < len(self.ks):
             n_folds = int(queries.folds.max(initial=-1)) + 1
             balls = balls or build_summed_tree(sources, metric.scales, n_queries, n_folds, workers)
@@ -125,19 +134,11 @@ def _sums_from_rows(sources: Sources, lists: Lists, pieces: _Pieces) -> Iterator
         yield sums
 
 
-def _sweep_lists(
-    sources: Sources,
-    index: Index | None,
-    queries: Queries,
-    ks: Ints,
-    cells: Ints,
-    output: Output,
-    workers: int | None,
-) -> None:
+def _sum_lists(ks: Ints, cells: Ints, n_queries: int, output: Output, sources: Sources) -> Batches:
     """Running sums over each query's sorted neighbours give every k."""
     powers, most = sources.powers, int(ks[-1])
     # A table pays where rows are neighbours often, and there are few means to make from them.
-    table_pays = len(queries.points) * most >= 2 * sources.x.n_rows and most >= 4 * len(ks)
+    table_pays = n_queries * most >= 2 * sources.x.n_rows and most >= 4 * len(ks)
     needs_table = table_pays or powers.closed or powers.in_logs is not None
 
     def visit(places: Ints, lists: Lists, tied: bool) -> Sink:
@@ -150,8 +151,7 @@ def _sweep_lists(
         return sink
 
     size = max(1, min(count_lanes(powers), MOST_TABLE_CELLS // (4 * most * powers.n_terms)))
-    batches = Batches(size, output.wants_order, visit, lambda sink: output.close(sink, len(ks)))
-    visit_neighbours(sources, index, queries, most, batches, workers)
+    return Batches(size, output.wants_order, visit, lambda sink: output.close(sink, len(ks)))
 
 
 def _sweep_balls(
@@ -198,6 +198,7 @@ def alpha_knn(
     y : (n, D) array or frame
         Zeros are allowed for ``alpha > 0``.
     x_new : (m, p) or (m,) array or frame
+        Either `x` and `y` may be Dask collections, or `x_new`, which gives a lazy result.
     alpha, k : number or sequence
         A whole grid costs one search for the largest k.
     metric : {"euclidean", "manhattan"}
@@ -220,7 +221,7 @@ def alpha_knn(
     (3, 2, 1, 2)
     """
     method = NearestRows.read(k, metric)
-    model = Model.read(method, read_training(x, y), alpha, close_powers, standardize, workers)
+    model = read_model(method, (x, y, x_new), alpha, close_powers, standardize, workers)
     return model.predict(x_new, "alpha_knn", workers, progress)
 
 

@@ -165,7 +165,7 @@ def sweep_directly(
                 few, rate = some_queries(batch, again), rates[i : i + 1]
                 far = max(depth, _UNDERFLOW) if powers.in_logs is None else math.inf
                 sums[i, again] = sum_within(sources, tree, few, rate, nearest[again], far, workers)
-        sink = output.open(places)
+        sink = output.open(places, nearest)
         sink.emit(by_lane(sums), cells)
         return sink
 

@@ -46,8 +46,28 @@ def largest_predictor(table: Table, workers: int | None) -> float:
     return largest
 
 
+class Moments(NamedTuple):
+    """Of columns of any size and offset."""
+
+    n_rows: int
+    origin: Floats  # the first row
+    means: Floats  # less the origin
+    deviations: Floats  # with divisor n
+
+    def merged(self, other: "Moments") -> "Moments":
+        n_rows = self.n_rows + other.n_rows
+        gaps = (other.origin - self.origin) + (other.means - self.means)
+        ours, theirs = math.sqrt(self.n_rows / n_rows), math.sqrt(other.n_rows / n_rows)
+        within = np.hypot(ours * self.deviations, theirs * other.deviations)
+        means = self.means + other.n_rows / n_rows * gaps
+        return Moments(n_rows, self.origin, means, np.hypot(within, ours * theirs * gaps))
+
+
 def column_deviations(x: Table, workers: int | None) -> Floats:
-    """Standard deviations with divisor n, for columns of any size and offset."""
+    return column_moments(x, workers).deviations
+
+
+def column_moments(x: Table, workers: int | None) -> Moments:
     step = rows_per_task(x.n_columns)
 
     def columns(start: int, stop: int) -> Floats:
@@ -64,7 +84,9 @@ def column_deviations(x: Table, workers: int | None) -> Floats:
 
         return sum_ranges(task, x.n_rows, step, workers)[0] / x.n_rows
 
-    return reach * np.sqrt(mean_power(2, mean_power(1, 0.0))[:, 0])
+    means = mean_power(1, 0.0)
+    deviations = reach * np.sqrt(mean_power(2, means)[:, 0])
+    return Moments(x.n_rows, x.rows(0, 1)[0].copy(), reach * means[:, 0], deviations)
 
 
 def deviations_without_each_fold(x: Table, folds: Ints, workers: int | None) -> Floats:

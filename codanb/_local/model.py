@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,6 +21,8 @@ from .._tables import (
     read_table,
 )
 from .._tables.labels import label
+from .._tables.partitions import is_distributed, threads_per_task
+from .lazy import predict_lazily
 from .metric import (
     LARGEST_PREDICTOR,
     Metric,
@@ -135,6 +138,11 @@ class Model:
         return replace(self, x=x, sources=sources, index=index)
 
     def predict(self, x_new: Data, name: str, workers: int | None, progress: bool) -> Labelled:
+        if is_distributed(x_new):
+            model = self.fitted(workers) if self.index is None else self
+            threads = threads_per_task(workers)
+            predict = partial(model.predict, name=name, workers=threads, progress=False)
+            return predict_lazily(predict, x_new)
         method, sources = self.method, self.sources
         new = read_table(
             x_new, "x_new", vector="column", columns=self.predictors, n_columns=self.shape[1]
@@ -188,7 +196,7 @@ class LocalFit:
     ) -> Labelled:
         """Closed compositions for (m, p) or (m,) predictors, in the shape of the one-call function.
 
-        Any number of threads may call this at once.
+        Any number of threads may call this at once. Dask predictors give a lazy result.
         """
         return self._model.predict(x_new, "predict", workers, progress)
 

@@ -40,8 +40,8 @@ class Output(Protocol):
     def wants_order(self) -> bool:
         """Whether taking the queries out of their order would cost more than it could gain."""
 
-    def open(self, places: Ints) -> Sink:
-        """For the queries at these positions."""
+    def open(self, places: Ints, shifts: Floats | float = 0.0) -> Sink:
+        """For the queries at these positions, whose weights are 1 at the distances `shifts`."""
 
     def close(self, sink: Sink, n_cells: int) -> None:
         """Called by one thread at a time, in an order that the input decides."""
@@ -60,7 +60,7 @@ class Predictions:
     def wants_order(self) -> bool:
         return len(self.means) * self.means.shape[1] > _MOST_SCATTERED_MEANS
 
-    def open(self, places: Ints) -> Sink:
+    def open(self, places: Ints, shifts: Floats | float = 0.0) -> Sink:
         def emit(sums: Floats, cells: Ints) -> None:
             frechet.store_means(sums, cells, powers.alphas, powers.forms, places, self.means)
 
@@ -84,7 +84,7 @@ class Scores:
     symmetric: bool
     wants_order: bool = False
 
-    def open(self, places: Ints) -> Sink:
+    def open(self, places: Ints, shifts: Floats | float = 0.0) -> Sink:
         powers, scores = self.powers, np.zeros(self.totals.shape)
         observed = np.empty((2, len(places) * self.y.n_columns))
         frechet.load_shares(self.y.take(self.rows[places]), *observed, np.empty(len(places)))

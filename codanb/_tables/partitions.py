@@ -3,6 +3,7 @@
 Dask is imported only once a caller has passed one of its objects.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Callable, Mapping
@@ -81,12 +82,13 @@ def _call(task: _Task, number: int, parts: list[Data]) -> Any:
     return task(number, parts)
 
 
-def _merge(merge: Callable[[Any, Any], Any], *partials: Any) -> Any:
-    total = None
-    for partial in partials:
-        if partial is not None:
-            total = partial if total is None else merge(total, partial)
-    return total
+def _merge(merge: Callable[..., Any], *partials: Any) -> Any:
+    found = [partial for partial in partials if partial is not None]
+    return merge(*found) if len(found) > 1 else next(iter(found), None)
+
+
+def _in_pairs(merge: Callable[[Value, Value], Value], *partials: Value) -> Value:
+    return functools.reduce(merge, partials)
 
 
 def _take(
@@ -153,6 +155,12 @@ class Partitions:
 
         `merge` must not change its arguments, which Dask may need again if a worker is lost.
         """
+        return self.combine(task, functools.partial(_in_pairs, merge), *options)
+
+    def combine(
+        self, task: Callable[..., Value], merge: Callable[..., Value], *options: Any
+    ) -> Value:
+        """As `reduce`, for a `merge` that gains from taking several results at once."""
         from dask import delayed
 
         partials = self.delay(task, *options)
