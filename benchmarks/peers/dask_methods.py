@@ -46,7 +46,9 @@ def _local(client, p, metric="euclidean", kernel="gaussian"):
     for name, k in (("k = 10", 10), ("grid", range(2, 101))):
         call = partial(cb.alpha_knn, k=k, metric=metric, **shared)
         yield _case(f"α-kNN {name}, p = {p},", call, lazy, arrays)
-    call = partial(cb.alpha_kernel, x_new=shared["x_new"][:100], alpha=0.5, h=[0.1, 0.2], kernel=kernel)
+    call = partial(
+        cb.alpha_kernel, x_new=shared["x_new"][:100], alpha=0.5, h=[0.1, 0.2], kernel=kernel
+    )
     yield _case(f"α-kernel, 100 queries, 2 bandwidths, p = {p},", call, lazy, arrays)
 
 

@@ -57,6 +57,16 @@ def test_regressions_on_four_times_the_memory(name, table, files):
     assert_allclose(CALLS[name](lazy), expected, rtol=1e-6, atol=1e-9)
 
 
+def test_a_knn_grid_on_four_times_the_memory(table, files):
+    """Each row ties with its copy in every other file."""
+    lazy, copies = files
+    x_new, alpha = np.linspace(-2, 2, 100), np.linspace(-1, 1, 21)
+    ks = [2, 100, copies, 2 * copies]
+    found = cb.alpha_knn(lazy["x"], lazy[PARTS], x_new, alpha=alpha, k=ks)
+    expected = cb.alpha_knn(table["x"], table[PARTS], x_new, alpha=alpha, k=[1, 1, 1, 2])
+    assert_allclose(found, expected, rtol=1e-9)
+
+
 def die_on_third_read(block, counter, block_id=None):
     if block_id[0] == 2:
         with open(counter, "a") as file:
