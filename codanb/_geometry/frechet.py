@@ -10,6 +10,7 @@ import numpy as np
 from .._kernels import frechet, weights
 from .._kernels.frechet import EXCESS, LOGARITHM, POWER, STEPPED
 from .._runtime.parallel import even_ranges, run
+from .._runtime.scratch import Scratch
 from .._runtime.typing import Floats, Ints
 from .._tables import (
     Table,
@@ -174,11 +175,11 @@ def weighted_sums(
     """
     n_queries, n_rows = shape
     n_weights = len(rates) * n_queries
-    block_rows = _rows_per_block(n_weights, powers.n_terms)
+    block_rows, scratch = _rows_per_block(n_weights, powers.n_terms), Scratch()
 
-    def add_block(total: Floats, room: Floats, start: int, stop: int) -> None:
+    def add_block(total: Floats, start: int, stop: int) -> None:
         terms, excess, skipped = block(start, stop)
-        decayed = room[: (len(rates) - skipped) * excess.size].reshape(-1, excess.size)
+        decayed = scratch.array(len(rates) - skipped, excess.size)
         weights.decay(excess.reshape(-1), rates[skipped:], decayed)
         with np.errstate(invalid="ignore"):  # the columns of logs are overwritten below
             sums = (decayed.reshape(-1, len(terms)) @ terms).reshape(len(decayed), n_queries, -1)
@@ -191,9 +192,8 @@ def weighted_sums(
 
     def range_sums(span: tuple[int, int]) -> Floats:
         total = powers.empty_sums(len(rates), n_queries)
-        room = np.empty(n_weights * min(block_rows, span[1] - span[0]))
         for start, stop in even_ranges(span[1] - span[0], block_rows):
-            add_block(total, room, span[0] + start, span[0] + stop)
+            add_block(total, span[0] + start, span[0] + stop)
         return total
 
     total = powers.empty_sums(len(rates), n_queries)

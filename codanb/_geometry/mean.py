@@ -1,6 +1,5 @@
 """The Fréchet mean of all rows, in memory or in Dask partitions."""
 
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 
 from .._kernels import frechet
 from .._runtime.blas import serial_blas
+from .._runtime.scratch import Scratch
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import (
     Table,
@@ -53,17 +53,16 @@ def _survey(parts: Table, weights: Table | None, alphas: Floats, workers: int | 
 def _sum(
     parts: Table, weights: Table | None, powers: Powers, heaviest: float, workers: int | None
 ) -> Floats:
-    own = threading.local()  # Dask's workers return freed memory at once, so new room is slow
+    scratch = Scratch()
 
     def block(start: int, stop: int) -> tuple[Floats, Floats, int]:
-        if len(getattr(own, "terms", ())) < stop - start:
-            own.terms = np.empty((stop - start, powers.n_terms))
-        powers.write_terms(parts.rows(start, stop), np.arange(stop - start), own.terms)
+        terms = scratch.array(stop - start, powers.n_terms)
+        powers.write_terms(parts.rows(start, stop), np.arange(stop - start), terms)
         excess = np.zeros((1, stop - start))
         if weights is not None:
             with np.errstate(divide="ignore"):
                 excess[0] = -np.log(weights.rows(start, stop)[:, 0] / heaviest)
-        return own.terms[: stop - start], excess, 0
+        return terms, excess, 0
 
     with serial_blas():
         return weighted_sums(block, (1, parts.n_rows), np.ones(1), powers, workers)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._geometry.logratio import log_ratios
-from .._kernels.logratio import ILR, from_helmert, to_helmert
+from .._kernels.logratio import ILR, from_helmert, to_coordinates, to_helmert
 from .._runtime.blas import serial_blas
-from .._runtime.parallel import rows_per_task, sum_ranges
+from .._runtime.parallel import row_ranges, rows_per_task, run, sum_ranges
+from .._runtime.scratch import Scratch
 from .._runtime.typing import Data, Floats
 from .._tables import (
     Table,
@@ -169,9 +170,19 @@ class Moments(NamedTuple):
 
 def _check_and_measure(number: int, parts: Table, workers: int) -> Moments:
     check_parts(parts, zeros=False, workers=workers)
-    z = log_ratios(parts, ILR, workers)
-    mean = _centre(z)
-    return Moments(len(z), mean, _cross_product(z, workers))
+    scratch = Scratch()
+    total: list[Moments] = []
+
+    def measure(span: tuple[int, int]) -> Moments:
+        z = scratch.array(span[1] - span[0], parts.n_columns - 1)
+        to_coordinates(parts.rows(*span), ILR, 0, z)
+        return Moments(len(z), _centre(z), z.T @ z)
+
+    def add(block: Moments) -> None:
+        total.append(total.pop().merged(block) if total else block)
+
+    run(measure, row_ranges(parts.n_rows, max(512, rows_per_task(parts.n_columns))), workers, add)
+    return total[0]
 
 
 def spread_axes(

@@ -14,6 +14,7 @@ from .._kernels.logratio import CLR, to_coordinates
 from .._runtime.blas import serial_blas
 from .._runtime.errors import ConvergenceWarning
 from .._runtime.parallel import rows_per_task, sum_ranges
+from .._runtime.scratch import Scratch
 from .._runtime.typing import Data, Floats, Labelled
 from .._tables import Table, check_finite, read_parts, read_table, reject_cells
 from .._tables.deferral import lazy_for_dask
@@ -213,10 +214,10 @@ def _score(
 ) -> tuple[Floats, float, int]:
     """The best scores for checked parts, their total loss, and how many did not converge."""
     basis = np.array(basis, order="C")  # writable even if it was unpickled, for one compilation
-    scores = np.empty((parts.n_rows, len(basis) - 1))
+    scores, scratch = np.empty((parts.n_rows, len(basis) - 1)), Scratch()
 
     def task(start: int, stop: int) -> tuple[float, int]:
-        logs = np.empty((stop - start, parts.n_columns))
+        logs = scratch.array(stop - start, parts.n_columns)
         to_coordinates(parts.rows(start, stop), CLR, 0, logs)
         if method == "epca":
             return best_scores(logs, basis, scores[start:stop])

@@ -44,7 +44,7 @@ def test_fits_equal_those_in_memory(method, n_parts, n_components, center, rng):
 
 
 @pytest.mark.parametrize("method", [cb.pca, cb.epca])
-def test_frames_give_lazy_frames_and_a_pickle_holds_no_rows(method, rng):
+def test_frames_give_lazy_frames_and_a_pickle_holds_no_rows(method, rng, tmp_path):
     x = pd.DataFrame(simulate(rng), np.arange(400) * 2, [*"abcde"])
     found, expected = method(cut(x), 2), method(x, 2)
     assert_same_reduction(found, expected)
@@ -53,6 +53,8 @@ def test_frames_give_lazy_frames_and_a_pickle_holds_no_rows(method, rng):
     assert isinstance(back, dd.DataFrame)
     pd.testing.assert_frame_equal(back.compute(), expected.inverse_transform(expected.scores))
 
+    cb.save(found, tmp_path / "fit")
+    assert cb.load(tmp_path / "fit").loadings.equals(found.loadings)
     assert len(stored := pickle.dumps(found)) < 3000
     with pytest.raises(AttributeError, match="transform"):
         pickle.loads(stored).scores  # noqa: B018
