@@ -24,6 +24,7 @@ Value = TypeVar("Value")
 Piece = dict[str, Data]
 
 _MERGED_AT_ONCE = 8
+_MOST_BYTES_IN_EACH_TASK = 1 << 20
 _ALIKE = "Take them from one Dask frame, or give arrays the same chunks of rows."
 
 
@@ -52,7 +53,7 @@ def with_length(table: Table, n_rows: int) -> Table:
 
 @dataclass(frozen=True)
 class _Task:
-    """Holds its options where Dask will not look into them, so that they travel once."""
+    """Holds its options where Dask will not look into them."""
 
     function: Callable[..., Any]
     options: tuple[Any, ...]
@@ -136,10 +137,15 @@ class Partitions:
 
     def delay(self, task: Callable[..., Any], *options: Any, empty: Any = None) -> list[Any]:
         """The task's result for each partition, not yet computed."""
+        import cloudpickle  # type: ignore[import-untyped]
         from dask import delayed
 
-        shared = delayed(_Task(task, options, tuple(self.arguments), empty), traverse=False)
-        return [delayed(_call)(shared, number, parts) for number, parts in self.pieces.items()]
+        own = _Task(task, options, tuple(self.arguments), empty)
+        call = delayed(own, traverse=False)
+        # While tasks wait for options that they share, Dask reads ahead without bound.
+        if len(cloudpickle.dumps(own)) > _MOST_BYTES_IN_EACH_TASK:
+            call = functools.partial(delayed(_call), call)
+        return [call(number, parts) for number, parts in self.pieces.items()]
 
     def collect(self, task: Callable[..., Value], *options: Any) -> dict[int, Value]:
         """The results by partition, in order, without any that is None."""
