@@ -34,7 +34,7 @@ def members(cls):
 def entries(module):
     for name in sorted(module.__all__, key=str.lower):
         item = getattr(module, name)
-        if inspect.isfunction(item) or inspect.isclass(item):
+        if callable(item):
             yield f"### `{name}`"
             if inspect.isfunction(item) or module.__name__ == "codanb.sklearn":
                 yield f"`{name}{signature(item)}`"

@@ -18,7 +18,10 @@ from ..naive.lasso import simulate
 
 @estimator_checks.parametrize_with_checks(
     [LassoRegressor(1e-3), LassoClassifier(1e-3)],
-    expected_failed_checks=lambda _: {"check_decision_proba_consistency": "its X is negative"},
+    expected_failed_checks=lambda _: {
+        "check_decision_proba_consistency": "its X is negative",
+        "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6.0 ignores the tag",
+    },
 )
 def test_estimator_checks(estimator, check, monkeypatch):
     """scikit-learn's tags can ask for X >= 0, but not for X > 0."""

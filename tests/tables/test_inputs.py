@@ -147,13 +147,6 @@ def test_real_numbers_in_any_form(name, any_height):
     for form, convert in FORMS.items():
         if form == "Arrow dictionaries":  # among covariates, those are factors
             continue
-        if name == "ice" and form in (
-            "record batch",
-            "list of Series",
-            "list of dicts",
-            "structured",
-        ):
-            continue
         assert_allclose(np.asarray(call(convert(X))), call(X), rtol=1e-11, err_msg=form)
 
 
@@ -277,6 +270,9 @@ def test_new_data_are_matched_by_name(form):
     convert, x = WITH_NAMES[form], frame(X)
     ours = cb.alpha_knn(convert(x), PARTS, convert(x[["b", "a"]].assign(note="unused")))
     assert_allclose(ours, cb.alpha_knn(X, PARTS, X))
+    fit = cb.kl_regression(x, PARTS)
+    curves = cb.ice(fit.predict, convert(x[["b", "a"]]), "a").curves
+    assert_allclose(curves, cb.ice(fit.predict, x, "a").curves)
     with pytest.raises(ValueError, match=r"x_new.* lacks the column\(s\) 'b'"):
         cb.alpha_knn(x, PARTS, convert(x[["a"]]))
     assert_allclose(cb.aitchison_distance(frame(PARTS), convert(frame(PARTS)[[*"dcab"]])), 0)
