@@ -47,8 +47,10 @@ def row_ranges(n_rows: int, step: int) -> list[tuple[int, int]]:
 
 def even_ranges(n_rows: int, most: int) -> list[tuple[int, int]]:
     """Ranges of about equal length, in whole vectors, for work that is cut into few tasks."""
+    if 0 < n_rows <= most:
+        return [(0, n_rows)]
     count = math.ceil(n_rows / most)
-    step = math.ceil(n_rows / (count + count % 2 if count > 1 else 1))  # cores come in pairs
+    step = math.ceil(n_rows / max(1, count + count % 2))  # cores come in pairs
     return row_ranges(n_rows, min(most, step + -step % _VECTOR_LENGTH))
 
 

@@ -3,8 +3,8 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 DELAY_SECONDS = 2.0
@@ -49,25 +49,25 @@ def _open_bar(label: str, total: int | None, done: int) -> Any:
     return None
 
 
-@contextmanager
-def progress_bar(label: str, total: int | None, enabled: bool) -> Iterator[Callable[[int], None]]:
-    """Yield `advance(steps)`, which any thread may call. `total=None` shows a plain count."""
-    due = time.monotonic() + DELAY_SECONDS
-    lock = threading.Lock()
-    bar: Any = None
-    done = 0
+class progress_bar:
+    """A context that gives `advance(steps)`, for any thread. `total=None` shows a plain count."""
 
-    def advance(steps: int) -> None:
-        nonlocal bar, done, enabled
-        with lock:
-            done += steps
-            if bar is not None:
-                bar.update(steps)
-            elif enabled and time.monotonic() >= due:
-                bar, enabled = _open_bar(label, total, done), False
+    def __init__(self, label: str, total: int | None, enabled: bool) -> None:
+        self.label, self.total, self.enabled = label, total, enabled
+        self.due, self.lock, self.done = time.monotonic() + DELAY_SECONDS, threading.Lock(), 0
+        self.bar: Any = None
 
-    try:
-        yield advance
-    finally:
-        if bar is not None:
-            bar.close()
+    def advance(self, steps: int) -> None:
+        with self.lock:
+            self.done += steps
+            if self.bar is not None:
+                self.bar.update(steps)
+            elif self.enabled and time.monotonic() >= self.due:
+                self.bar, self.enabled = _open_bar(self.label, self.total, self.done), False
+
+    def __enter__(self) -> Callable[[int], None]:
+        return self.advance
+
+    def __exit__(self, *error: object) -> None:
+        if self.bar is not None:
+            self.bar.close()
