@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
@@ -32,6 +33,9 @@ def test_estimator_checks(estimator, check, monkeypatch):
         return tuple(X + 1 for X in adapted) if isinstance(adapted, tuple) else adapted + 1
 
     monkeypatch.setattr(estimator_checks, "_enforce_estimator_tags_X", positive_x)
+    if "sample_weight_equivalence" in check.func.__name__ and is_classifier(estimator):
+        # scikit-learn 1.6.0 makes two classes by y's first row, which differs between its fits.
+        monkeypatch.setattr(estimator_checks, "_enforce_estimator_tags_y", lambda _, y: y % 2)
     check(estimator)
 
 

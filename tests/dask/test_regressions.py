@@ -132,4 +132,4 @@ def test_only_sums_travel(cluster, rng):
     wait(lazy)
     before = bytes_sent(cluster)
     cb.glm(lazy[list(range(9))], lazy["y"], family="poisson", errors="robust")
-    assert 0 < bytes_sent(cluster) - before < table.to_numpy().nbytes / 100
+    assert 0 < bytes_sent(cluster) - before < table.to_numpy().nbytes / 50

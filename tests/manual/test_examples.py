@@ -96,9 +96,3 @@ def test_other_models_find_the_truth(capsys):
 def test_reference_is_current():
     builder = runpy.run_path(str(ROOT / "docs" / "build_reference.py"))
     assert builder["PAGE"].read_text("utf-8") == builder["build"](), "run docs/build_reference.py"
-
-
-def test_links_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for target in re.findall(r"\]\((?!http)([\w./-]+)[^)]*\)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"

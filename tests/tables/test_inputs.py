@@ -181,7 +181,7 @@ BAD = {
         frame(spoiled(999)).astype({"b": str, "c": str}).replace("999.0", "<0.5"),
         "holds text.* row 7, column 'c': '<0.5'.*impute_below_limit",
     ),
-    "lazy": (pl.from_pandas(frame(PARTS)).lazy(), "lazy frame.*collect"),
+    "lazy": (pl.from_pandas(frame(PARTS)).lazy(), "is lazy.*collect"),
     "text": (frame(PARTS).assign(c="1.5"), "holds text.* column 'c'"),
     "polars text": (pl.from_pandas(frame(PARTS).assign(c="x")), "holds text.* column 'c'"),
     "dates": (frame(PARTS).assign(c=pd.Timestamp(0)), "holds a Timestamp.* column 'c'"),

@@ -242,7 +242,7 @@ def test_bad_new_rows(table):
     with pytest.raises(ValueError, match="covariates has a missing value"):
         adjusted.predict(parts, covariates=age * np.nan)
     tiny = cb.lasso(parts, y, family="gaussian", penalty=0.1, covariates=age * 1e-200)
-    with pytest.raises(ValueError, match="covariates is so large in row 1"):
+    with pytest.raises(ValueError, match="predictors are so large in row 1"):
         tiny.predict(parts, covariates=age * 1e200)
     with pytest.raises(ValueError, match="parts has a zero"):
         plain.predict(parts.assign(f=0))
