@@ -13,33 +13,23 @@ dispersion are with respect to its log.
 import numpy as np
 
 from .._runtime.typing import Floats
-from .elementary import exp, log, log1p
+from .elementary import STIRLING_FROM, exp, log, log1p, stirling_series
 from .families import CURVATURE, EXPECTED, LOSS, MIXED, N_ROWS, SHAPE_CURVATURE, SHAPE_SLOPE, SLOPE
 from .jit import kernel
-
-# Coefficients of 1 / x, 1 / x**3, ... in S(x), which reach full precision from this x on.
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156)
-_STIRLING_FROM = 15.0
 
 
 @kernel
 def stirling_remainder(x: float) -> tuple[float, float, float]:
     """S(x) = log(x!) - (x + 1/2) log(x) + x - log(2 pi) / 2, and its first two derivatives."""
     value = slope = curvature = 0.0
-    while x < _STIRLING_FROM:
+    while x < STIRLING_FROM:
         step, product = np.log1p(1.0 / x), x * (x + 1.0)
         value += (x + 0.5) * step - 1.0
         slope += step - (x + 0.5) / product
         curvature += 0.5 / (product * product)
         x += 1.0
-    inverse = power = 1.0 / x
-    for k in range(len(_STIRLING)):
-        term = _STIRLING[k] * power
-        value += term
-        slope -= term * (2 * k + 1) * inverse
-        curvature += term * (2 * k + 1) * (2 * k + 2) * inverse * inverse
-        power *= inverse * inverse
-    return value, slope, curvature
+    series = stirling_series(x)
+    return value + series[0], slope + series[1] / x, curvature + series[2] / x / x
 
 
 @kernel
@@ -62,7 +52,7 @@ def count_terms(counts: Floats, dispersion: float) -> Floats:
 
 
 @kernel(inline=True)
-def _log_ratio(u: float, ratio: float) -> tuple[float, float]:
+def log_ratio(u: float, ratio: float) -> tuple[float, float]:
     """log(ratio) and u - log(ratio), both to nearly full precision, where ratio = 1 + u."""
     tail = 1 / 5 - u * (1 / 6 - u * (1 / 7 - u * (1 / 8 - u * (1 / 9))))
     series = u * u * (1 / 2 - u * (1 / 3 - u * (1 / 4 - u * tail)))
@@ -78,8 +68,8 @@ def negbin_rows(eta: Floats, y: Floats, dispersion: float) -> Floats:
         mu = exp(eta[i])
         inverse = 1.0 / (mu + r)
         u, ratio = (y[i] - mu) * inverse, (y[i] + r) * inverse
-        log_ratio, gap = _log_ratio(u, ratio)
-        out[LOSS, i] = y[i] * (log(max(y[i], 1e-300)) - eta[i]) - (y[i] + r) * log_ratio
+        log_of_ratio, gap = log_ratio(u, ratio)
+        out[LOSS, i] = y[i] * (log(max(y[i], 1e-300)) - eta[i]) - (y[i] + r) * log_of_ratio
         out[SLOPE, i] = -r * u
         out[EXPECTED, i] = r * mu * inverse
         out[CURVATURE, i] = r * mu * inverse * ratio

@@ -19,7 +19,7 @@ import numpy as np
 
 from .._runtime.typing import Floats, Ints
 from .blocks import BLOCK, Stored, load, scaled
-from .counts import _log_ratio
+from .counts import log_ratio
 from .design import Terms, add_outer, add_totals, block_of, predict
 from .elementary import (
     HALF_LOG_TWO_PI,
@@ -106,7 +106,7 @@ def _remainders(x: Floats, log_x: Floats, out: Floats) -> None:
 def _gaps(u: Floats, ratios: Floats, out: Floats) -> None:
     """The log and the gap of ratios, which are 1 + u."""
     for i in range(len(u)):
-        out[0, i], out[1, i] = _log_ratio(u[i], ratios[i])
+        out[0, i], out[1, i] = log_ratio(u[i], ratios[i])
 
 
 @kernel
