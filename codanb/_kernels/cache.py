@@ -4,10 +4,49 @@ import contextlib
 import hashlib
 import pickle
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache
+import numba
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.serialize import dumps
+
+
+def _fingerprint() -> str:
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+FINGERPRINT = _fingerprint()
+
+
+@cache
+def _holds_kernels(folder: str) -> bool:
+    return any(Path(folder).glob(f"*_{FINGERPRINT}-*.nbi"))
+
+
+def _for_images(locator: Any) -> type:
+    """A cache that was filled while an image was built must serve when that image runs."""
+
+    class Locator(locator):
+        def ensure_cache_path(self) -> None:
+            try:
+                super().ensure_cache_path()
+            except OSError:  # Numba would pass over a folder that this user may only read
+                if not _holds_kernels(self.get_cache_path()):
+                    raise
+
+        def get_source_stamp(self) -> str:
+            return FINGERPRINT  # older Numba takes the file's time, which an image's layers round
+
+    return Locator
+
+
+class _Locators(CompileResultCacheImpl):
+    _locator_classes = [_for_images(locator) for locator in CompileResultCacheImpl._locator_classes]
 
 
 class _CheckedFiles:
@@ -35,6 +74,8 @@ class _CheckedFiles:
 
 
 class ForgivingCache(FunctionCache):
+    _impl_class = _Locators
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file: Any = _CheckedFiles(self._cache_file)

@@ -1,6 +1,8 @@
 """A cache file that is damaged, or cannot be written, costs a compilation and nothing else."""
 
+import os
 import shutil
+import tempfile
 
 import numba
 import pytest
@@ -72,3 +74,26 @@ def test_a_folder_that_is_lost_after_import(folder):
     shutil.rmtree(folder)
     folder.touch()
     assert triple(2) == 6
+
+
+def test_a_filled_folder_that_is_read_only_is_used(folder, monkeypatch):
+    assert not is_hit()
+
+    def refuse(*_, **__):
+        raise PermissionError
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)  # with which Numba probes a folder
+    assert is_hit()
+
+
+def test_a_source_file_whose_time_was_rounded_is_a_hit(folder, tmp_path):
+    source = tmp_path / "source.py"
+    source.write_text("def triple(x):\n    return 3 * x")
+    hits = []
+    for time in 1000.5, 1000:
+        os.utime(source, (time, time))
+        exec(compile(source.read_text(), source, "exec"), names := {"__name__": __name__})
+        triple = kernel(names["triple"])
+        assert triple(2) == 6
+        hits.append(bool(triple.stats.cache_hits))
+    assert hits == [False, True]
