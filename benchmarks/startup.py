@@ -32,22 +32,30 @@ CALLS = {
     "tune_alpha_kernel": "cb.tune_alpha_kernel(x, y)",
     "kl_regression": "cb.kl_regression(x, y)",
     "logratio_regression": "cb.logratio_regression(x, y)",
+    "dirichlet_regression": "cb.dirichlet_regression(x, y)",
+    "dirichlet_multinomial_regression": "cb.dirichlet_multinomial_regression(x, np.ceil(50 * y))",
+    "prediction_region": "cb.prediction_region(y, y[::-1]).bounds(y)",
+    "lasso": "cb.lasso(y, counts, family='poisson')",
+    "tune_glm": "cb.tune_glm(y, counts, family='negbin')",
+    "the demo": "import codanb.demo; codanb.demo.main([])",
+    "precompile": "cb.precompile()",
 }
 
 
 def first_call_seconds(name, **variables):
+    """The process's CPU time, since the compiler has one thread and other jobs then count less."""
     script = (
-        f"{DATA}\nstart = time.perf_counter()\n{CALLS[name]}\nprint(time.perf_counter() - start)"
+        f"{DATA}\nstart = time.process_time()\n{CALLS[name]}\nprint(time.process_time() - start)"
     )
-    return float(
-        subprocess.check_output([sys.executable, "-c", script], env=os.environ | variables)
-    )
+    printed = subprocess.check_output([sys.executable, "-c", script], env=os.environ | variables)
+    return float(printed.split()[-1])
 
 
 class FirstCall:
     params = list(CALLS)
     param_names = ["function"]
     unit = "seconds"
+    timeout = 300
 
     def track_cold(self, name):
         with tempfile.TemporaryDirectory() as empty:
@@ -64,6 +72,6 @@ def timeraw_import():
 
 if __name__ == "__main__":
     print("| First call | Cold | In a later process |\n|---|---:|---:|")
-    for name in CALLS:
+    for name in sys.argv[1:] or CALLS:
         cold, cached = FirstCall().track_cold(name), FirstCall().track_cached(name)
         print(f"| {name} | {cold:.1f} s | {cached:.2f} s |", flush=True)
