@@ -26,6 +26,7 @@ from ._local.alpha_kernel import KernelFit, alpha_kernel, fit_alpha_kernel
 from ._local.alpha_knn import KNNFit, alpha_knn, fit_alpha_knn
 from ._local.model import LocalFit
 from ._local.tuning import KernelTuning, KNNTuning, TuningResult, tune_alpha_kernel, tune_alpha_knn
+from ._precompile import precompile
 from ._reduction.epca.fit import epca
 from ._reduction.pca import pca
 from ._reduction.result import Reduction
@@ -106,6 +107,7 @@ __all__ = [
     "perturb",
     "pivot_basis",
     "power",
+    "precompile",
     "prediction_region",
     "replace_zeros",
     "save",
