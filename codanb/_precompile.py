@@ -9,8 +9,8 @@ import numpy as np
 from ._geometry.alpha_transform import alpha_transform, alpha_transform_inv
 from ._geometry.bases import helmert_basis
 from ._geometry.divergence import js_divergence, kl_divergence
-from ._geometry.frechet import frechet_mean
 from ._geometry.logratio import alr, alr_inv, clr, clr_inv, ilr, ilr_inv
+from ._geometry.mean import frechet_mean
 from ._geometry.simplex import (
     aitchison_distance,
     aitchison_inner,
