@@ -1,13 +1,14 @@
 import pickle
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import wait
 from numpy.testing import assert_allclose
 
 import codanb as cb
+from codanb._tables import partitions
 
 from ..fitting.models import MODELS, fit, simulate, take
 from ..fitting.test_likelihoods import assert_same
@@ -122,14 +123,17 @@ def test_errors_of_the_whole(rng):
         fit("gaussian", cut_all(simulate("gaussian", rng))).to_statsmodels()
 
 
-def bytes_sent(client):
-    return sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
+def test_tasks_return_only_sums(rng, monkeypatch):
+    """The sample that a fit starts from is the exception, and it stays on the workers."""
+    sizes, call = [], partitions._Task.__call__
 
+    def measure(task, number, parts):
+        result = call(task, number, parts)
+        if task.function is not partitions._take:
+            sizes.append(len(pickle.dumps(result)))
+        return result
 
-def test_only_sums_travel(cluster, rng):
-    table = pd.DataFrame(rng.dirichlet([2] * 9, 300_000)).assign(y=rng.poisson(2, 300_000))
-    lazy = dd.from_pandas(table, npartitions=4).persist()
-    wait(lazy)
-    before = bytes_sent(cluster)
-    cb.glm(lazy[list(range(9))], lazy["y"], family="poisson", errors="robust")
-    assert 0 < bytes_sent(cluster) - before < table.to_numpy().nbytes / 50
+    monkeypatch.setattr(partitions._Task, "__call__", measure)
+    with dask.config.set(scheduler="synchronous"):
+        fit("negbin", cut_all(simulate("negbin", rng, 100_000)), errors="robust")
+    assert sizes and max(sizes) < 10_000

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import warnings
 
 import numpy as np
@@ -197,7 +198,10 @@ def test_the_metric_holds_the_gauss_newton_diagonal(rng):
         assert_allclose(at.metric[:, j], block[np.tril_indices(3)], atol=1e-10)
 
 
-def test_ctrl_c_ends_the_fit_at_once(rng, monkeypatch):
+def test_ctrl_c_ends_the_fit_at_once(rng, monkeypatch, request):
+    # A shell's background jobs ignore the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     evaluate, calls = ProfiledLoss.evaluate, []
 
     def interrupting(*args, **options):
