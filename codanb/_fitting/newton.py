@@ -56,6 +56,7 @@ def minimise(
     max_iterations: int | None = None,
     unit: float = 1.0,
     tolerance: float = _TOLERANCE,
+    conclude: Callable[[Floats], Expansion] | None = None,
 ) -> Minimum:
     """Take Newton steps, halving any that raises the loss. Call it inside `serial_blas`.
 
@@ -82,7 +83,11 @@ def minimise(
         step *= min(1.0, max(_LONGEST_FIRST_STEP, travelled) / size)
         noise = _LOSS_ROUNDING * (abs(here.loss) + loss_scale * (1 + np.abs(point).max() / unit))
         for _ in range(_MAX_HALVINGS):
-            there = expand(point + step)
+            # Steps shrink as their square, so one this short should be the last that matters.
+            if conclude is not None and size**2 < tolerance:
+                there, conclude = conclude(point + step), None
+            else:
+                there = expand(point + step)
             if there.loss <= here.loss + noise and _is_finite(there):
                 break
             step /= 2
@@ -100,8 +105,12 @@ def minimise_rows(
     loss_scale: float,
     watch: Callable[[Floats], None] | None = None,
     unit: float = 1.0,
+    conclude: Callable[[Floats], Expansion] | None = None,
 ) -> Minimum:
-    """Minimise `expander(rows)`. Many rows start from the fit to a sample, which spares passes."""
+    """Minimise `expander(rows)`. Many rows start from the fit to a sample, which spares passes.
+
+    `conclude` then makes the pass that is likely the last, and can gather what else a model needs.
+    """
     expand = expander(rows)
     least = max(_LEAST_SAMPLE, _SAMPLED_ROWS_PER_PARAMETER * len(start))
     size = min(rows.n_rows // _SAMPLED_ONE_IN, max(_LARGEST_SAMPLE, least))
@@ -125,6 +134,7 @@ def minimise_rows(
                 MOST_PILOT_ITERATIONS,
                 unit,
                 _LARGE_TOLERANCE,
+                conclude,
             )
             if found.converged:
                 return found

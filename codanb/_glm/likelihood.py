@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._fitting.covariance import Dense, Kronecker
-from .._fitting.design import Whitened, gram_sums
+from .._fitting.design import Whitened
 from .._fitting.likelihood import Solution
 from .._fitting.newton import Expansion, Minimum, inverse, minimise_rows
 from .._fitting.observations import Observations
@@ -93,16 +93,19 @@ def _touches_edge(chunk: Chunk, family: Foreign, coef: Floats) -> bool:
     return family.is_at_edge(linear_predictor(chunk, coef))
 
 
-def _information(chunk: Chunk, family: Family, coef: Floats) -> tuple[Floats, float, float]:
-    """The expected information, the loss, and Pearson's statistic."""
+def _scoring_sums(chunk: Chunk, family: Family, coef: Floats) -> tuple[Floats, Floats, float]:
+    """As `newton_sums`, but with the expected information; and Pearson's statistic."""
     rows, pearson = row_terms(chunk, family, coef), 0.0
     if family.estimates_scale:
         pearson = chunk.weights @ (np.square(rows[SLOPE]) / np.maximum(rows[EXPECTED], 1e-300))
-    return (
-        gram_sums(chunk.terms, rows[EXPECTED], chunk.weights),
-        chunk.weights @ rows[LOSS],
-        pearson,
-    )
+    values, expected = rows[LOSS : SLOPE + 1], rows[EXPECTED : EXPECTED + 1]
+    return *weighted_sums(chunk.terms, values, expected, chunk.weights), pearson
+
+
+class _Scoring(Expansion):
+    """An expansion whose Hessian is the expected information."""
+
+    pearson: float
 
 
 @dataclass(frozen=True)
@@ -115,6 +118,12 @@ class MeanLikelihood:
     def expand(self, rows: RowSource, point: Floats) -> Expansion:
         totals, hessian = rows.reduce(newton_sums, self.family, point.reshape(-1, 1), False)
         return Expansion(totals[0, 0], totals[:, SLOPE - LOSS], hessian)
+
+    def _score(self, rows: RowSource, point: Floats) -> _Scoring:
+        totals, information, pearson = rows.reduce(_scoring_sums, self.family, point.reshape(-1, 1))
+        found = _Scoring(totals[0, 0], totals[:, SLOPE - LOSS], information)
+        found.pearson = pearson
+        return found
 
     def scores(self, chunk: Chunk, coef: Floats) -> tuple[Floats, Floats]:
         rows = row_terms(chunk, self.family, coef)
@@ -157,6 +166,7 @@ class MeanLikelihood:
             self.loss_scale(rows),
             watch if kind else None,
             self.family.eta_unit,
+            None if self.family.is_canonical else partial(self._score, rows),
         )
 
     def solve(self, data: Whitened) -> Solution:
@@ -190,12 +200,12 @@ class MeanLikelihood:
         """The covariance is from the expected information and Pearson's scale, as in R."""
         family, coef = self.family, minimum.point.reshape(-1, 1)
         scale = 1 / family.loss_unit
-        if family.is_canonical:
-            information, loss = minimum.expansion.hessian, minimum.expansion.loss
-        else:
-            information, loss, pearson = rows.reduce(_information, family, coef)
+        last = minimum.expansion
+        if not family.is_canonical:
+            last = last if isinstance(last, _Scoring) else self._score(rows, minimum.point)
             if family.estimates_scale:
-                scale = pearson / (rows.observations.n_observations - len(coef))
+                scale = last.pearson / (rows.observations.n_observations - len(coef))
+        loss, _, information = last
         bread = inverse(information)
         return Solution(
             coef=coef,
