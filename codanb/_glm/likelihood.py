@@ -99,7 +99,8 @@ def _scoring_sums(chunk: Chunk, family: Family, coef: Floats) -> tuple[Floats, F
     if family.estimates_scale:
         pearson = chunk.weights @ (np.square(rows[SLOPE]) / np.maximum(rows[EXPECTED], 1e-300))
     values, expected = rows[LOSS : SLOPE + 1], rows[EXPECTED : EXPECTED + 1]
-    return *weighted_sums(chunk.terms, values, expected, chunk.weights), pearson
+    totals, information = weighted_sums(chunk.terms, values, expected, chunk.weights)
+    return totals, information, pearson
 
 
 class _Scoring(Expansion):

@@ -10,6 +10,9 @@ from .._runtime.typing import Data
 from .._tables import Table
 from ._regressors import ResponseRegressor, read_sample_weight
 
+# Weights that are routed to the score alone need no word about the fit.
+_ONLY_ON_REQUEST = {"sample_weight": False}
+
 
 class LinearRegressor(ResponseRegressor):
     """A subclass names its `_function`, or overrides `_regress` to pass that more options."""
@@ -63,6 +66,7 @@ class KLRegressor(LinearRegressor):
     """
 
     _function = "kl_regression"
+    __metadata_request__fit = _ONLY_ON_REQUEST
 
 
 class LogRatioRegressor(LinearRegressor):
@@ -76,3 +80,4 @@ class LogRatioRegressor(LinearRegressor):
     """
 
     _function = "logratio_regression"
+    __metadata_request__fit = _ONLY_ON_REQUEST

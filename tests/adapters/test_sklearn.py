@@ -261,3 +261,16 @@ def test_linear_regressors_take_weights(regressor, function, frames, rng):
         clone(regressor).fit(x, y, weights[::-1])
     with pytest.raises(ValueError, match="sample_weight has a negative weight"):
         clone(regressor).fit(x, y, -weights)
+
+
+@pytest.mark.parametrize("kind", [adapters.KLRegressor, adapters.LogRatioRegressor])
+def test_routed_weights_reach_the_fit_only_on_request(kind, frames, rng):
+    (x, y), weights = frames, rng.random(80)
+    options = {"params": {"sample_weight": weights}, "return_estimator": True, "cv": 2}
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = kind().set_score_request(sample_weight=True)
+        plain = cross_validate(model, x, y, **options)["estimator"][0]
+        model.set_fit_request(sample_weight=True)
+        weighted = cross_validate(model, x, y, **options)["estimator"][0]
+    assert_allclose(plain.coef_, kind().fit(x[40:], y[40:]).coef_)
+    assert_allclose(weighted.coef_, kind().fit(x[40:], y[40:], weights[40:]).coef_)
