@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -38,7 +39,9 @@ def write(file: IO[bytes], version: int, tree: Tree) -> None:
         return {"array": arrays.setdefault(id(array), (f"arrays/{len(arrays)}.npy", array))[0]}
 
     text = json.dumps(tree, default=refer, allow_nan=False)
-    with zipfile.ZipFile(file, "w") as archive:
+    # zipfile seeks back in any file that has `seek`, which a gzip file then refuses.
+    onward: Any = SimpleNamespace(write=file.write, flush=file.flush)
+    with zipfile.ZipFile(onward, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps({"version": version}))
         archive.writestr(zipfile.ZipInfo(_RESULT), text)
         for name, array in arrays.values():

@@ -58,7 +58,7 @@ def save(fit: Any, path: File) -> None:
     if type(fit) not in RESULT.by_type:
         raise ValueError(
             f"fit must be one of codanb's fitted results; got a {type(fit).__name__}. "
-            "Call save(fit, path), and of an estimator pass the result inside, such as result_."
+            "Call save(fit, path). Of an estimator, pass its result_, model_ or reduction_."
         )
     tree = RESULT.write(fit)
     if isinstance(path, str | os.PathLike):
@@ -88,7 +88,9 @@ def load(path: File) -> Any:
     if isinstance(path, str | os.PathLike):
         with open(path, "rb") as stream:
             return _read(stream, repr(os.fspath(path)))
-    _check_stream(path, "seek")
+    _check_stream(path, "read")
+    if not getattr(path, "seekable", lambda: hasattr(path, "seek"))():
+        raise ValueError("path is a stream that cannot seek. Pass io.BytesIO(path.read()).")
     return _read(path, "The file")
 
 

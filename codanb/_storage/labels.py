@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable
 from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -42,15 +44,39 @@ class _Tagged(NamedTuple):
     rebuild: Callable[[Any], Hashable]
 
 
+def _take_timestamp_apart(stamp: Any) -> tuple[str, str, str | None]:
+    zone = getattr(stamp.tz, "key", None) or getattr(stamp.tz, "zone", None)  # zoneinfo's, pytz's
+    return stamp.isoformat(), stamp.unit, zone
+
+
+def _rebuild_timestamp(parts: tuple[str, str, str | None]) -> Hashable:
+    import pandas as pd
+
+    text, unit, zone = parts
+    stamp = pd.Timestamp(text).as_unit(unit)
+    return stamp if zone is None else stamp.tz_convert(ZoneInfo(zone))
+
+
 @cache
-def _tags() -> dict[str, _Tagged]:
+def tags() -> dict[str, _Tagged]:
     """Subclasses come before their bases."""
     import pandas as pd
 
     def in_iso_format(kind: Any) -> _Tagged:
         return _Tagged(kind, TEXT, kind.isoformat, kind.fromisoformat)
 
+    def in_numpy_units(kind: Any) -> _Tagged:
+        return _Tagged(
+            kind,
+            Fixed(INTEGER, TEXT, INTEGER),
+            lambda time: (time.astype(np.int64), *np.datetime_data(time.dtype)),
+            lambda parts: kind(parts[0], parts[1:]),
+        )
+
+    unit = Choice("s", "ms", "us", "ns")
     return {
+        "numpy_datetime": in_numpy_units(np.datetime64),
+        "numpy_timedelta": in_numpy_units(np.timedelta64),
         "numpy": _Tagged(
             np.bool_ | np.integer | np.floating,
             Fixed(Choice(*_NUMERIC_TYPES), LABEL),
@@ -59,11 +85,19 @@ def _tags() -> dict[str, _Tagged]:
         ),
         "bytes": _Tagged(bytes, TEXT, bytes.hex, bytes.fromhex),
         "decimal": _Tagged(Decimal, TEXT, str, Decimal),
-        "timestamp": _Tagged(pd.Timestamp, TEXT, pd.Timestamp.isoformat, pd.Timestamp),
+        "uuid": _Tagged(UUID, TEXT, str, UUID),
+        "timestamp": _Tagged(
+            pd.Timestamp, Fixed(TEXT, unit, Maybe(TEXT)), _take_timestamp_apart, _rebuild_timestamp
+        ),
         "datetime": in_iso_format(datetime.datetime),
         "date": in_iso_format(datetime.date),
         "time": in_iso_format(datetime.time),
-        "duration": _Tagged(pd.Timedelta, TEXT, str, pd.Timedelta),
+        "duration": _Tagged(
+            pd.Timedelta,
+            Fixed(INTEGER, unit),
+            lambda span: (span.asm8.astype(np.int64), span.unit),
+            lambda pair: pd.Timedelta(np.timedelta64(*pair)),
+        ),
         "timedelta": _Tagged(
             datetime.timedelta,
             Fixed(INTEGER, INTEGER, INTEGER),
@@ -89,13 +123,13 @@ class _Label:
     name = "label"
 
     def write(self, value: Hashable) -> Tree:
-        if value is None or type(value) in (str, np.str_, bool, int):
+        if value is None or isinstance(value, str | int):  # JSON writes a subclass as its base
             return value
         if type(value) is float:
             return NUMBER.write(value)
         if isinstance(value, tuple):
             return [self.write(item) for item in value]
-        for tag, form in _tags().items():
+        for tag, form in tags().items():
             if isinstance(value, form.type) and value == value:  # which NaT is not
                 return {tag: form.contents.write(form.take_apart(value))}
         raise ValueError(
@@ -110,11 +144,11 @@ class _Label:
             return tuple(map(self.read, tree))
         expect(isinstance(tree, dict) and len(tree) == 1, "a label", tree)
         ((tag, contents),) = tree.items()
-        if tag not in _tags():
+        if tag not in tags():
             return NUMBER.read(tree)
         try:
-            return _tags()[tag].rebuild(_tags()[tag].contents.read(contents))
-        except (ValueError, TypeError, ArithmeticError) as error:
+            return tags()[tag].rebuild(tags()[tag].contents.read(contents))
+        except (ValueError, TypeError, ArithmeticError, KeyError) as error:
             raise Damaged(f"expected a {tag}; found {contents!r:.60}") from error
 
 

@@ -3,10 +3,14 @@
 The rows come from a formula, since NumPy does not promise the same random numbers in every release.
 """
 
+import datetime
 import warnings
 from collections.abc import Callable
+from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import formulaic
 import numpy as np
@@ -40,6 +44,31 @@ class Rows:
 
 
 OLD, NEW = Rows(60, 0), Rows(3, 5)
+
+STAMP = pd.Timestamp("2020-01-02 03:04:05.000000006")
+NAMES = [
+    [0, 1, 2],
+    [1.5, np.inf, -(2**80)],
+    ["1", 1, (1,)],
+    [("a", 1), ("a", 2), ("b", 1)],
+    [None, True, b"\xff"],
+    ["\ud800", '\0\n"', "array"],
+    [np.float32(0.1), np.int8(3), Decimal("0.10")],
+    [STAMP, STAMP.tz_localize("UTC"), pd.Period("2020Q1")],
+    [datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 3), datetime.time(4, 5)],
+    [pd.Timedelta(-7), datetime.timedelta(-1, 2, 3), pd.Interval(0, 1.5, "left")],
+    [np.datetime64("2020-02"), np.timedelta64(11, "10s"), UUID(int=7)],
+    [
+        pd.Timestamp("2020-07-01", tz=ZoneInfo("Europe/Berlin")),
+        pd.Period("2020-01-02", "W"),
+        pd.Period("2020-01-02 03:00", "h"),
+    ],
+]
+
+
+def with_every_name(rows):
+    names = pd.Index([(i, name) for i, name in enumerate(sum(NAMES, []))], tupleize_cols=False)
+    return pd.DataFrame(rows.wide[:, : len(names)], columns=names)
 
 
 def formula_matrices():
@@ -139,6 +168,10 @@ ALPHAS, FOLDS = [0.5, 1.0], np.arange(60) % 3
 CASES = {
     "pca": Case(lambda: cb.pca(OLD.parts, 2), ask_reduction),
     "epca": Case(lambda: cb.epca(OLD.parts.to_numpy(), 2), ask_reduction),
+    "names": Case(
+        lambda: cb.pca(with_every_name(OLD), 1),
+        lambda fit: {"transform": fit.transform(with_every_name(NEW).iloc[:, ::-1])},
+    ),
     "coordinates": Case(
         lambda: cb.coordinates(OLD.parts, basis=cb.helmert_basis(4)[::-1]), ask_map
     ),
@@ -148,6 +181,7 @@ CASES = {
     ),
     "glm_groups": glm_case("poisson", parts=None, given=in_sites),
     "glm_truncated": glm_case("poisson", coords="pca", n_components=2, clusters=OLD.clusters),
+    "glm_epca": glm_case("poisson", coords="epca", n_components=2),
     "glm_nonzero": glm_case("binomial", "event", "zeros", coords="nonzero", errors="robust"),
     "glm_alpha": glm_case("gamma", "size", "zeros", coords="alpha", alpha=0.5),
     "glm_covariates": glm_case("gaussian", "size", None, lambda rows: {"covariates": rows.mixed}),
@@ -187,6 +221,10 @@ CASES = {
     ),
     "dirichlet_multinomial": Case(
         lambda: cb.dirichlet_multinomial_regression(OLD.mixed, OLD.counts),
+        lambda fit: ask_dirichlet(fit, NEW.counts),
+    ),
+    "multinomial_limit": Case(
+        lambda: cb.dirichlet_multinomial_regression(OLD.mixed, 20 + OLD.counts % 2),
         lambda fit: ask_dirichlet(fit, NEW.counts),
     ),
     "region": Case(lambda: cb.prediction_region(OLD.parts, [2, 1, 1, 1]), ask_region),

@@ -2,6 +2,7 @@
 
 from codanb._storage.codecs import Kind
 from codanb._storage.files import RESULT
+from codanb._storage.labels import tags
 
 
 def _walk(node, seen):
@@ -24,7 +25,8 @@ def kinds():
 
 
 def describe():
-    return {
+    records = {
         kind.name: {name: codec.name for name, (_, codec) in kind.fields.items()}
         for kind in sorted(kinds(), key=lambda kind: kind.name)
     }
+    return records | {"label": {tag: form.contents.name for tag, form in tags().items()}}

@@ -1,5 +1,6 @@
 """Writing is all or nothing, and a file that is not ours and whole gets a clear error."""
 
+import gzip
 import io
 import json
 import os
@@ -60,6 +61,23 @@ def test_wrong_arguments(tmp_path):
         cb.save(fitted("region"), io.StringIO())
     with pytest.raises(ValueError, match="binary mode"):
         cb.load(3)
+
+
+def test_a_compressed_stream(tmp_path, content):
+    with gzip.open(tmp_path / "fit.gz", "wb") as file:
+        cb.save(fitted("pca"), file)
+    with gzip.open(tmp_path / "fit.gz") as file:
+        assert to_bytes(cb.load(file)) == content
+
+
+def test_a_stream_that_cannot_seek():
+    reading, writing = os.pipe()
+    with open(writing, "wb") as file:
+        cb.save(fitted("region"), file)
+    with open(reading, "rb") as file:
+        with pytest.raises(ValueError, match=r"io.BytesIO\(path.read\(\)\)"):
+            cb.load(file)
+        assert from_bytes(file.read()).radius == fitted("region").radius
 
 
 def test_numpy_can_read_the_arrays(content):

@@ -45,14 +45,16 @@ def test_a_local_model_has_no_field_that_loading_would_miss():
 
 
 def test_the_records_are_those_of_the_current_version():
-    assert len(schema.describe()) == len(schema.kinds())
+    assert len(schema.describe()) == len(schema.kinds()) + 1  # the labels
     released = json.loads((CURRENT / "schema.json").read_text())
     assert schema.describe() == released, "add a migration: see codanb/_storage/versions.py"
 
 
-def test_every_record_occurs_in_a_kept_file():
+def test_every_record_and_type_of_label_occurs_in_a_kept_file():
     text = b"".join(members(f.read_bytes())["result.json"] for f in CURRENT.glob("*.codanb"))
-    assert set(re.findall(r'"kind": "(\w+)"', text.decode())) == set(schema.describe())
+    records = schema.describe()
+    assert set(re.findall(r'{"(\w+)": ', text.decode())) >= set(records.pop("label"))
+    assert set(re.findall(r'"kind": "(\w+)"', text.decode())) == set(records)
     assert b"codanb" not in text and b"statsmodels." not in text
 
 

@@ -1,9 +1,8 @@
 """A loaded result answers as the saved one does, to the last bit."""
 
-import datetime
 import enum
 import pickle
-from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import formulaic
 import numpy as np
@@ -18,7 +17,7 @@ from statsmodels.genmod.families import links
 import codanb as cb
 from codanb._glm import fit as glm_module
 
-from .cases import CASES, NEW, OLD, Rows, ask_response, fitted, formula_matrices, uniform
+from .cases import CASES, NAMES, NEW, OLD, Rows, ask_response, fitted, formula_matrices, uniform
 from .helpers import assert_identical, reloaded, to_bytes
 
 
@@ -109,21 +108,6 @@ def test_a_local_model_with_tied_rows(rng, fit, option, dtype):
     assert_identical(reloaded(model).predict(queries), model.predict(queries))
 
 
-STAMP = pd.Timestamp("2020-01-02 03:04:05.000000006")
-NAMES = [
-    [0, 1, 2],
-    [1.5, np.inf, -(2**80)],
-    ["1", 1, (1,)],
-    [("a", 1), ("a", 2), ("b", 1)],
-    [None, True, b"\xff"],
-    ["\ud800", '\0\n"', "array"],
-    [np.float32(0.1), np.int8(3), Decimal("0.10")],
-    [STAMP, STAMP.tz_localize("UTC"), pd.Period("2020Q1")],
-    [datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 3), datetime.time(4, 5)],
-    [pd.Timedelta(-7), datetime.timedelta(-1, 2, 3), pd.Interval(0, 1.5, "left")],
-]
-
-
 def check_names(names):
     parts = OLD.parts.iloc[:, :3].set_axis(pd.Index(names, object, tupleize_cols=False), axis=1)
     fit = cb.pca(parts, 1)
@@ -169,6 +153,26 @@ def test_levels_and_groups_that_are_not_text():
     fit = cb.glm(OLD.parts, OLD.count, family="poisson", **given)
     assert_identical(reloaded(fit).predict(OLD.parts, **given), fit.predict(OLD.parts, **given))
     assert_identical(reloaded(fit).part_effects(), fit.part_effects())
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        pd.date_range("2020-03-28", periods=3, tz=ZoneInfo("Europe/Berlin")),  # into summer time
+        pd.date_range("2020-03-28", periods=3, unit="s"),
+        pd.timedelta_range(0, periods=3, unit="s"),
+    ],
+)
+def test_times_keep_their_zone_and_unit(days):
+    fit = cb.glm(OLD.parts, OLD.count, family="poisson", by=pd.Series(days.repeat(20)))
+    assert_identical(reloaded(fit).part_effects(), fit.part_effects())
+
+
+@pytest.mark.parametrize("kind", [enum.StrEnum, enum.IntEnum])
+def test_names_that_are_text_or_numbers_by_inheritance(kind):
+    parts = OLD.parts.set_axis(pd.Index(list(kind("Part", "a b c d")), object), axis=1)
+    fit = cb.pca(parts, 1)
+    assert_identical(reloaded(fit).transform(parts.iloc[:, ::-1]), fit.scores)
 
 
 def test_a_name_of_another_type_is_refused():
