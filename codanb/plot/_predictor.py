@@ -10,6 +10,7 @@ import codanb
 
 from .._runtime.typing import Data
 from .._tables import read_count, read_table
+from .._tables.partitions import is_distributed
 from ._style import axes, dots, draw_rows, legend_of_labels, part_names
 
 
@@ -29,6 +30,7 @@ def scree(fit: codanb.Reduction, *, ax: Axes | None = None) -> Axes:
 
 def biplot(
     fit: codanb.Reduction,
+    parts: Data = None,
     *,
     components: Sequence[int] = (1, 2),
     max_arrows: int = 15,
@@ -37,8 +39,8 @@ def biplot(
 ) -> Axes:
     """Scores on two `components`, numbered from 1, with arrows for the parts that load most.
 
-    All arrows are stretched by one factor, to the size of the cloud. `groups`, a label for each
-    fitted row, colours the scores.
+    The scores are those of the fitted rows, or of `parts`. All arrows are stretched by one factor,
+    to the size of the cloud. `groups`, a label for each row, colours the scores.
     """
     count = len(fit.loadings)
     chosen = [read_count(number, "components") - 1 for number in components]
@@ -47,12 +49,19 @@ def biplot(
             f"components must be two numbers from 1 to the fit's {count}; got {components}. "
             "A biplot needs a fit with at least two components."
         )
-    scores, loadings = np.asarray(fit.scores)[:, chosen], np.asarray(fit.loadings)[chosen].T
+    found = getattr(fit, "scores", None) if parts is None else fit.transform(parts)
+    if found is None or is_distributed(found):
+        raise ValueError(
+            "A biplot needs rows in memory, and a fit that was loaded, is part of a glm or ran on "
+            "Dask has none. Pass some as parts, after .compute() if they are a Dask collection."
+        )
+    rows = read_table(found, "the fit" if parts is None else "parts")
+    scores, loadings = rows.whole()[:, chosen], np.asarray(fit.loadings)[chosen].T
     lengths = np.hypot(*loadings.T)
     tips = loadings * (0.8 * np.hypot(*scores.T).max() / lengths.max())
     names = part_names(fit.part_names, len(tips))
     ax = axes(ax)
-    draw_rows(ax, scores, read_table(fit.scores, "the fit"), groups, "0.55")
+    draw_rows(ax, scores, rows, groups, "0.55")
     ink = "C3" if groups is None else "black"
     for j in np.argsort(-lengths)[: read_count(max_arrows, "max_arrows", least=0)]:
         x, y = tips[j]

@@ -1,6 +1,6 @@
 """The part of scikit-learn's protocol that all the estimators share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,8 +10,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._runtime.typing import Data, Floats
-from .._tables import Table, read_table
-from .._tables.containers import take_apart
+from .._tables import Table, find_part, read_table
+from .._tables.containers import Contents, take_apart
+from .._tables.partitions import is_distributed
 from .._tables.table import outline
 
 
@@ -78,7 +79,8 @@ class Estimator(BaseEstimator):
 
     def _with_standard_wording(self, error: ValueError, X: Data) -> Exception:
         """Tools built on scikit-learn know its errors by type and text, so add its own, if any."""
-        if hasattr(X, "columns"):  # it would complain of columns that are ignored here
+        # It would complain of columns that are ignored here, and gather a Dask array.
+        if hasattr(X, "columns") or is_distributed(X):
             return error
         parts = get_tags(self).input_tags.positive_only
         try:
@@ -89,6 +91,17 @@ class Estimator(BaseEstimator):
             kind = TypeError if "argument must be" in str(standard) else ValueError
             return kind(f"{error}\nIn scikit-learn's words: {standard}")
         return error
+
+
+def find_chosen_columns(given: Any, name: str, x: Contents) -> list[int]:
+    """The positions in X of what an option names: None, one column, or several."""
+    if given is None:
+        return []
+    columns = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if any(isinstance(column, bool | np.bool_ | slice) for column in columns):
+        raise ValueError(f"{name} must list names or positions; got {given!r:.80}.")
+    count = len(x.columns())
+    return [find_part(column, name, x.names, count, "column") for column in columns]
 
 
 def writable(result: Data) -> Floats:

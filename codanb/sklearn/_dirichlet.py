@@ -7,33 +7,19 @@ import numpy as np
 
 import codanb
 
-from .._runtime.typing import Data
 from .._tables import Table
+from ._base import find_chosen_columns
 from ._linear import LinearRegressor
-
-
-def _position(column: Hashable, x: Any) -> int:
-    names, n_columns = [] if x.names is None else list(x.names), len(x.columns())
-    if isinstance(column, int | np.integer) and not isinstance(column, bool):
-        if -n_columns <= column < n_columns:
-            return int(column) % n_columns
-    elif isinstance(column, str) and column in names:
-        return names.index(column)
-    raise ValueError(
-        f"precision has {column!r:.40}, which is no column of X. Pass a list of names, or of "
-        f"positions below {n_columns}."
-    )
 
 
 class _DirichletRegressor(LinearRegressor):
     def __init__(
-        self, *, precision: Sequence[str | int] | None = None, workers: int | None = None
+        self, *, precision: Sequence[Hashable] | None = None, workers: int | None = None
     ) -> None:
         self.precision, self.workers = precision, workers
 
     def _regress(self, x: Any, y: Table, **options: Any) -> codanb.ResponseResult:
-        chosen: Data = [] if self.precision is None else self.precision
-        positions = [_position(column, x) for column in (chosen if np.ndim(chosen) else [chosen])]
+        positions = find_chosen_columns(self.precision, "precision", x)
         result: Any = super()._regress(
             x, y, precision=x.select(positions) if positions else None, **options
         )

@@ -1,6 +1,6 @@
 """What estimators share whose X holds a composition, perhaps among other columns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -13,11 +13,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from .._runtime.typing import Data, Floats
-from .._tables import Table, check_same_rows, find_part, read_labels, read_vector
+from .._tables import Table, check_same_rows, read_labels, read_vector
 from .._tables.containers import Contents, take_apart
 from .._tables.names import quote
 from .._tables.table import outline
-from ._base import Estimator, writable
+from ._base import Estimator, find_chosen_columns, writable
 from ._regressors import check_scored_rows, read_sample_weight, without_invented_index
 
 
@@ -27,19 +27,15 @@ def _find_roles(chosen: dict[str, Any], x: Contents) -> dict[str, list[int]]:
     for role, given in chosen.items():
         if given is None:
             continue
-        several = isinstance(given, Iterable) and not isinstance(given, str)
-        roles[role] = []
-        for column in given if several else [given]:
-            if isinstance(column, bool | np.bool_ | slice):
-                raise ValueError(f"{role} must list names or positions; got {given!r:.80}.")
-            position = find_part(column, role, x.names, count, "column")
+        roles[role] = find_chosen_columns(given, role, x)
+        for position in roles[role]:
             if position in owners:
+                column = position if x.names is None else x.names[position]
                 raise ValueError(
                     f"The column {quote(column)} is given as {owners[position]} and again as "
                     f"{role}. List it once, or add a copy of it to X."
                 )
             owners[position] = role
-            roles[role].append(position)
     roles.setdefault("parts", [j for j in range(count) if j not in owners])
     if not any(roles.values()):
         raise ValueError("parts is empty, so no column of X is used. Name parts or covariates.")
@@ -130,6 +126,7 @@ class PartsClassifier(ClassifierMixin, PartsEstimator):
         return tags
 
     def _read_y(self, y: Data, weights: Table | None) -> Table:
+        rows = _outline_target(y)  # first, since scikit-learn would gather a Dask collection
         values = column_or_1d(y, warn=True)
         if values.dtype.kind == "f":
             assert_all_finite(values, input_name="y")
@@ -141,7 +138,7 @@ class PartsClassifier(ClassifierMixin, PartsEstimator):
                 f"Only binary classification is supported. y has {len(self.classes_)} class(es); "
                 "pass two, or for more use OneVsRestClassifier."
             )
-        outcomes = replace(_outline_target(y), source=labels.codes[:, None])
+        outcomes = replace(rows, source=labels.codes[:, None])
         if weights is not None:
             check_same_rows(outcomes, weights)
             if not np.ptp(outcomes.values[weights.values > 0]):

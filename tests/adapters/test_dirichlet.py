@@ -55,5 +55,12 @@ def test_search_over_the_precision(counts, rng):
     scores = search.fit(z[["depth", "age"]].to_numpy(), y).cv_results_["mean_test_score"]
     assert len(set(scores)) == 3 and (scores < 0).all()
     for wrong in (["age"], [2], [True]):
-        with pytest.raises(ValueError, match="no column of X"):
+        with pytest.raises(ValueError, match="precision"):
             estimator_of(counts, precision=wrong).fit(x, y)
+
+
+def test_a_position_that_names_another_column_is_refused(rng):
+    _, y, z = survey(rng, False)
+    x = z[["depth", "age"]].set_axis([1, 0], axis=1)
+    with pytest.raises(ValueError, match="position or the name of another"):
+        DirichletRegressor(precision=[0]).fit(x, y)

@@ -142,6 +142,14 @@ def test_effects():
     assert_allclose(curve.get_ydata(), moves()["effect"].sort_index())
 
 
+def test_a_biplot_of_a_fit_that_holds_no_rows():
+    fit = cb.glm(Y, np.arange(60.0), family="gaussian", coords="pca", n_components=2).reduction
+    with pytest.raises(ValueError, match="Pass some as parts"):
+        plot.biplot(fit)
+    dots = plot.biplot(fit, Y[:9], ax=new_axes()).collections[0].get_offsets()
+    np.testing.assert_allclose(dots, cb.pca(Y, 2).scores[:9])
+
+
 @pytest.mark.parametrize("kind", ["ternary", "biplot"])
 def test_each_dot_has_the_colour_of_its_group(kind):
     groups = pd.Series(np.arange(60) // 20, name="site")
