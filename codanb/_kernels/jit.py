@@ -23,18 +23,21 @@ def kernel(
     *,
     inline: bool = False,
     math: Literal["exact", "fused", "sums"] = "fused",
+    unroll: bool = False,
 ) -> Any:
     """Compile `function` on its first call, without the GIL, and cache it on disk.
 
     `inline=True` is for helpers that are called inside a loop that must vectorise.
+    `unroll=True` can speed up a hot loop that cannot vectorise, but takes longer to compile.
     """
     if function is None:
-        return partial(kernel, inline=inline, math=math)
+        return partial(kernel, inline=inline, math=math, unroll=unroll)
     if numba.config.DISABLE_JIT:
         return function
     # Numba checks only a kernel's own file for changes, but names cache files after __qualname__.
     # With the fingerprint in that name, a changed helper in another file is never served stale.
     function.__qualname__ += f"_{FINGERPRINT}"
+    vars(function)["unroll"] = unroll
     options = {
         "nopython": True,
         "nogil": True,

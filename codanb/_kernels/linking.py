@@ -8,9 +8,11 @@ that Python calls.
 import gc
 from typing import Any
 
-from numba.core import compiler, types
+from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import CPUDispatcher
+
+from .translation import Translator
 
 
 class _WithoutAddresses:
@@ -26,7 +28,14 @@ class _WithoutAddresses:
         return getattr(self.codegen, name)
 
 
-class _HelperLibrary(JITCodeLibrary):
+class _Library(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """The module's passes repeat these, but would meet reference counts that cancel."""
+        if any(function.name == "NRT_incref" for function in module.functions):
+            super()._optimize_functions(module)
+
+
+class _HelperLibrary(_Library):
     @property
     def codegen(self) -> Any:
         return _WithoutAddresses(self._codegen)
@@ -42,8 +51,10 @@ class _HelperLibrary(JITCodeLibrary):
         return 0
 
 
-class _Compiler(compiler.Compiler):
+class _Compiler(Translator):
     def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
         # The compiler makes many objects that stay alive, and each collection would visit them all.
         was_collecting = gc.isenabled()
         gc.disable()
@@ -51,10 +62,13 @@ class _Compiler(compiler.Compiler):
             return super().compile_extra(function)
         finally:
             if was_collecting:
+                if not gc.get_freeze_count():  # this pair makes them old, without a visit
+                    gc.freeze()
+                    gc.unfreeze()
                 gc.enable()
 
 
-class _HelperCompiler(compiler.Compiler):
+class _HelperCompiler(Translator):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
         self.state.flags.no_cpython_wrapper = True

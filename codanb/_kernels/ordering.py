@@ -23,7 +23,7 @@ def scramble(seed: int, size: int) -> int:
 
 
 @borrowing
-@kernel
+@kernel(unroll=True)
 def _partition(keys: Floats, ids: Ints, low: int, high: int) -> int:
     """Split [low, high) round a pivot, with no branch on the data, and return its position."""
     # The median of three, at scrambled positions so that no order of the data is a bad one.
