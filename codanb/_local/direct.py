@@ -10,13 +10,13 @@ from .._kernels.frechet import EXCESS, LOGARITHM
 from .._kernels.kdtree import Tree, rows_within
 from .._kernels.nearest import Queries
 from .._kernels.weights import excess_distances
-from .._runtime.parallel import Result, count_workers, even_ranges, run
+from .._runtime.parallel import Result, count_workers, run
 from .._runtime.typing import Floats, Ints
 from .metric import NO_FOLDS, some_queries
 from .neighbours import limit_batch, search_tree
 from .output import Output, Sink, by_lane
 from .sources import Sources
-from .tree import build_tree, leaf_size, sample_rows, spatial_order
+from .tree import build_tree, leaf_size, sample_rows, spatial_batches
 
 _LEFT_OUT = 1e-12  # all rows beyond reach add less than this share of the least positive term
 _UNDERFLOW = 746.0  # exp(-746) is 0
@@ -117,15 +117,14 @@ def run_in_batches(
     task: Callable[[Ints, Queries], Result],
     sources: Sources,
     queries: Queries,
-    order: Ints,
-    shape: tuple[int, int],
+    batches: list[Ints],
+    n_rates: int,
     workers: int | None,
     collect: Callable[[Result], object],
 ) -> None:
-    """`task(places, queries)` along the `order`, for batches of `shape`: (rates, queries)."""
-    batches = [order[start:stop] for start, stop in even_ranges(len(order), shape[1])]
+    """`task(places, queries)` for each batch of places."""
     # Threads share out the queries, unless those are few and the rows make more tasks.
-    n_ranges = sources.x.n_rows / rows_per_range(shape[0] * len(batches[0]), sources.powers)
+    n_ranges = sources.x.n_rows / rows_per_range(n_rates * len(batches[0]), sources.powers)
     by_rows = len(batches) < min(2 * count_workers(workers), n_ranges)
     run(lambda b: task(b, some_queries(queries, b)), batches, 1 if by_rows else workers, collect)
 
@@ -173,7 +172,6 @@ def sweep_directly(
         output.close(sink, len(cells))
 
     chosen = queries if places is None else some_queries(queries, places)
-    size = best_batch(sources, tree, chosen, rates)
-    order = spatial_order(chosen, size, workers)
-    order = order if places is None else places[order]
-    run_in_batches(task, sources, queries, order, (len(rates), size), workers, collect)
+    batches = spatial_batches(chosen, best_batch(sources, tree, chosen, rates), workers)
+    batches = batches if places is None else [places[batch] for batch in batches]
+    run_in_batches(task, sources, queries, batches, len(rates), workers, collect)

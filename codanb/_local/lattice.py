@@ -11,17 +11,15 @@ A wider bandwidth starts from the points of the lattice before it, and takes in 
 
 import math
 from collections.abc import Callable, Iterator
-from functools import reduce
 from itertools import product
-from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.groups import gather, number
-from .._kernels.lattice import SIDE, TILE, add_window, read_window, window_weights
+from .._kernels.lattice import SIDE, TILE, add_window, axis_weights, spread_window, sum_window
 from .._kernels.nearest import Queries
-from .._runtime.parallel import even_ranges, map_ranges, rows_per_task, run
+from .._runtime.parallel import even_ranges, map_ranges, row_ranges, rows_per_task, run
 from .._runtime.typing import Floats, Ints
 from .._tables import Table
 from .direct import term_bounds
@@ -91,13 +89,10 @@ class Grid(NamedTuple):
         line = range(-margin, 1 + 2 * self.halo // self.side + margin)
         return self._key(np.array(list(product(line, repeat=len(self.steps)))))
 
-    def weights(self, corner: Floats, points: Floats, variances: Floats, margin: int = 0) -> Floats:
-        """(points, the window's points), for the cell whose narrowest window begins at `corner`."""
-        size = self.side + 2 * (self.halo + margin * self.side)
+    def lines(self, corner: Floats, points: Floats, variances: Floats, margin: int = 0) -> Floats:
+        """The `axis_weights` for the cell whose narrowest window begins at `corner`."""
         offsets = (points - corner) / self.steps + (margin * self.side - 0.5)
-        weights = np.empty((len(points), size ** len(self.steps)))
-        window_weights(offsets, variances, size, weights)
-        return weights
+        return axis_weights(offsets, variances, self.side + 2 * (self.halo + margin * self.side))
 
     def points(self, keys: Ints) -> Floats:
         """All points of these tiles, in the order of their values."""
@@ -114,12 +109,12 @@ def _by_cell(keys: Ints) -> tuple[Ints, Ints, Ints]:
 class Lattice(NamedTuple):
     grid: Grid
     keys: Ints  # of the tiles, rising
-    values: Floats  # (tiles + 1, terms, points); the last tile stands for all others, and is 0
+    values: Floats  # (tiles, points, terms)
     core: Ints  # the cells that hold rows
 
     def slots(self, keys: Ints) -> Ints:
         found = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        return np.where(self.keys[found] == keys, found, len(self.keys))
+        return np.where(self.keys[found] == keys, found, -1)
 
     def sums(self, sources: Sources, queries: Queries, rates: Floats) -> tuple[Floats, Floats]:
         grid, powers, (n_queries, p) = self.grid, sources.powers, queries.points.shape
@@ -135,14 +130,12 @@ class Lattice(NamedTuple):
         sums, masses = powers.empty_sums(len(rates), n_queries), powers.empty_sums(n_queries)
         cells, order, starts = _by_cell(grid.cells(queries.points))
         slots, corners = self.slots(cells[:, None] + grid.window(margin)), grid.corners(cells)
-        window = np.empty((powers.n_terms, slots.shape[1] * TILE))
-        for i in np.flatnonzero((slots < len(self.keys)).any(axis=1)):
+        for i in np.flatnonzero((slots >= 0).any(axis=1)):
             at = order[starts[i] : starts[i + 1]]
-            read_window(self.values, slots[i], window)
             # The last point has no decay, and so sums the whole window.
             points = np.vstack([*[queries.points[at]] * len(rates), corners[i]])
             own = np.vstack([*variances[:, at], np.full(p, np.inf)])
-            found = grid.weights(corners[i], points, own, margin) @ window.T
+            found = sum_window(self.values, slots[i], grid.lines(corners[i], points, own, margin))
             sums[:, at], masses[at] = found[:-1].reshape(len(rates), len(at), -1), found[-1]
         sums *= np.sqrt((1 + _VARIANCE / variances).prod(axis=2, keepdims=True))
         largest = np.append(term_bounds(powers)[1].repeat(sources.y.n_columns), 1.0)
@@ -159,28 +152,26 @@ class Lattice(NamedTuple):
         """Add points, grouped as by `_by_cell`. `read` gives their places and their terms."""
         grid, (keys, order, starts) = self.grid, cells
         slots, corners = self.slots(keys[:, None] + grid.window()), grid.corners(keys)
-        n_points, n_terms = slots.shape[1] * TILE, self.values.shape[1]
+        n_points, n_terms = slots.shape[1] * TILE, self.values.shape[2]
         size = max(_DENSE, _WEIGHTS_PER_PRODUCT // max(n_points, 8 * n_terms))
         density = 1 / np.sqrt(2 * np.pi * variances).prod()
 
         def task(job: tuple[int, Ints]) -> tuple[int, Floats]:
-            def multiply(span: tuple[int, int]) -> Floats:
-                points, terms = read(job[1][slice(*span)])
-                # BLAS is faster with the long axis last.
-                return terms.T @ grid.weights(corners[job[0]], points, variances[None])
-
-            return job[0], reduce(iadd, map(multiply, even_ranges(len(job[1]), size)))
+            (cell, ids), window = job, np.zeros((n_points, n_terms))
+            for start, stop in row_ranges(len(ids), size):
+                points, terms = read(ids[start:stop])
+                spread_window(grid.lines(corners[cell], points, variances[None]), terms, window)
+            return cell, window
 
         def add(done: tuple[int, Floats]) -> None:
             add_window(done[1], density, slots[done[0]], self.values)
 
         jobs = [
             (i, order[starts[i] + start : starts[i] + stop])
-            for i in np.flatnonzero((slots < len(self.keys)).any(axis=1)).tolist()
+            for i in np.flatnonzero((slots >= 0).any(axis=1)).tolist()
             for start, stop in even_ranges(starts[i + 1] - starts[i], size * _PRODUCTS_PER_TASK)
         ]
         run(task, jobs, workers, add)
-        self.values[-1] = 0.0
 
 
 def _choose_grid(sources: Sources, metric: Metric, rate: float) -> Grid | None:
@@ -236,7 +227,7 @@ def _next_lattice(
     if not len(core):
         return None, loose
 
-    lattice = Lattice(grid, tiles, np.zeros((len(tiles) + 1, n_terms, TILE)), core)
+    lattice = Lattice(grid, tiles, np.zeros((len(tiles), TILE, n_terms)), core)
     labels = np.where(dense, dense.cumsum() - 1, -1)[codes]
     del codes
 
@@ -246,10 +237,10 @@ def _next_lattice(
     grouped = cells[dense], *gather(labels, int(dense.sum()))
     lattice.spread(grouped, read_rows, np.full(p, _VARIANCE), workers)
     if previous is not None:
-        points, values = previous.grid.points(previous.keys), previous.values
+        points, values = previous.grid.points(previous.keys), previous.values.reshape(-1, n_terms)
 
         def read_points(at: Ints) -> tuple[Floats, Floats]:
-            return points[at], values[at // TILE, :, at % TILE]
+            return points[at], values[at]
 
         variances = _VARIANCE * (1 - (previous.grid.steps / grid.steps) ** 2)
         grouped = _by_cell(grid.cells(points))

@@ -10,13 +10,12 @@ from .._kernels.frechet import EXCESS
 from .._kernels.kdtree import Tree
 from .._kernels.nearest import Queries
 from .._kernels.weights import find_unsure
-from .._runtime.parallel import even_ranges
 from .._runtime.typing import Floats, Ints
 from .direct import best_batch, build_rows_tree, largest_batch, run_in_batches, sum_within
 from .metric import some_queries
 from .output import Output, Sink, by_lane
 from .sources import Sources
-from .tree import spatial_order
+from .tree import spatial_batches
 
 _TOLERANCE = 2e-10  # of a share
 _LEFT_OUT = 1e-11  # the weight of all loose rows beyond reach, where a row at the query has 1
@@ -92,10 +91,10 @@ def sweep_stage(
             sums, errors = stage.summary.sums(sources, batch, rates)
         if loose is not None:
             errors += loose.beyond
-            for start, stop in even_ranges(len(places), loose_size):
-                few, shifts = some_queries(batch, np.arange(start, stop)), np.zeros(stop - start)
+            for at in spatial_batches(batch, loose_size, 1):
+                few, shifts = some_queries(batch, at), np.zeros(len(at))
                 found = sum_within(sources, loose.tree, few, rates, shifts, loose.depth, workers)
-                sums[:, start:stop] += found
+                sums[:, at] += found
         unsure = np.zeros(len(places), np.bool_)
         find_unsure(sums, errors, *tolerances, output.exacting(places), unsure)
         if unsure.all():
@@ -109,6 +108,6 @@ def sweep_stage(
         if done[0] is not None:
             output.close(done[0], len(cells))
 
-    order = spatial_order(queries, loose_size, workers)
-    run_in_batches(task, sources, queries, order, (len(rates), size), workers, collect)
+    batches = spatial_batches(queries, size, workers)
+    run_in_batches(task, sources, queries, batches, len(rates), workers, collect)
     return np.concatenate(left)

@@ -7,13 +7,14 @@ import numpy as np
 from .._kernels import kdtree
 from .._kernels.kdtree import Tree
 from .._kernels.nearest import Queries
-from .._runtime.parallel import map_ranges, rows_per_task
+from .._runtime.parallel import map_ranges, row_ranges, rows_per_task
 from .._runtime.typing import Floats, Ints
 from .._tables import Table, check_fits_in_memory
 from .metric import NO_FOLDS
 
 SMALL_LEAF = 16
 _SAMPLES_PER_LEAF = 4
+_LEAVES_PER_BATCH = 4
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -74,5 +75,15 @@ def spatial_order(queries: Queries, batch_size: int, workers: int | None) -> Int
     points = queries.points
     if len(points) <= batch_size:
         return np.arange(len(points))
+    return np.concatenate(spatial_batches(queries, batch_size, workers))
+
+
+def spatial_batches(queries: Queries, size: int, workers: int | None) -> list[Ints]:
+    """The places of about `size` queries in each of some boxes."""
+    points = queries.points
+    if len(points) <= size:
+        return [np.arange(len(points))]
     table = Table("x_new", points, points.shape)
-    return build_tree(table, queries.scales, max(SMALL_LEAF, batch_size / 8), workers).ids
+    tree = build_tree(table, queries.scales, max(SMALL_LEAF / 2, size / _LEAVES_PER_BATCH), workers)
+    boxes = np.split(tree.ids, tree.starts[_LEAVES_PER_BATCH:-1:_LEAVES_PER_BATCH])
+    return [box[start:stop] for box in boxes for start, stop in row_ranges(len(box), 2 * size)]
