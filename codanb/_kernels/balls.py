@@ -1,58 +1,35 @@
-"""The k nearest rows for a large k, as whole nodes of a k-d tree and the rows round their edge.
+"""The k nearest rows for a large k, as whole nodes of a k-d tree and the leaves on their edge.
 
 The search goes down a level at a time. The nodes' weights and their least and greatest distances
 bracket the k-th distance, and only nodes that overlap the bracket are opened. So the work grows
 with the ball's surface, and not with its volume.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._runtime.typing import Floats, Ints
 from .borrow import borrowing
 from .elementary import from_bits, to_bits
 from .jit import kernel
-from .kdtree import Tree, least_distance
+from .kdtree import Tree
 from .nearest import Queries, add_gap, distances_to, scale_of
-from .sums import WeightedLists
+from .sums import SMALL_PRODUCT, add_product, add_row
 
-_MOST_BUCKETS = 256
-_WHOLE, _OPENED = 1, 2  # the uses of a node
+_LEAST_STEP = 0.125  # of a bracket's width, where interpolation would take less
+_SLACK = 8  # a level's bracket may hold one in this many of its rows
 
 
 class Weights(NamedTuple):
     """How many rows the entries of a tree stand for."""
 
-    entries: Floats  # in the tree's order
-    nodes: Floats
+    entries: Ints  # in the tree's order
+    nodes: Ints
     ranges: Ints  # (nodes, 2): the positions under each node
     hidden: Ints  # the positions that have a fold, by fold and then rising
     fold_starts: Ints  # in `hidden`
-    hidden_totals: Floats  # the running total of their weights, from 0
-
-
-class _Front(NamedTuple):
-    """Room for the nodes of one level."""
-
-    nodes: Ints
-    kept: Ints
-    nears: Floats
-    fars: Floats
-    sizes: Floats
-    bins: Floats
-
-
-@borrowing
-@kernel(inline=True, math="exact")
-def _greatest_distance(boxes: Floats, node: int, queries: Queries, q: int) -> float:
-    total, at = 0.0, np.uint64(node)
-    for j in range(boxes.shape[1]):
-        centre = queries.points[q, j]
-        gap = max(centre - boxes[at, j, 0], boxes[at, j, 1] - centre)
-        total = add_gap(total, gap, scale_of(queries, q, j), queries.squared)
-    return total
+    hidden_totals: Ints  # the running total of their weights, from 0
 
 
 @borrowing
@@ -66,177 +43,162 @@ def _first_from(values: Ints, low: int, high: int, value: int) -> int:
 
 @borrowing
 @kernel
-def _bracket(
-    values: Floats,
-    weights: Floats,
-    count: int,
-    rank: float,
-    least: float,
-    most: float,
-    bins: Floats,
-) -> tuple[float, float]:
-    """Narrow down where the sorted `values`, moved to within the bounds, reach the weight `rank`.
+def _quantile(
+    values: Floats, weights: Ints, count: int, rank: int, exact: bool
+) -> tuple[float, float, float]:
+    """Bracket the value at which the sorted `values` reach the weight `rank`.
 
-    It takes one histogram, of bit patterns, so that any range is narrowed in a few steps.
+    Also returns what share of the weight in the bracket that takes. Each step counts all values,
+    which vectorises, and works on their bit patterns, so that any range takes few steps.
     """
-    low, high, shift = to_bits(least), to_bits(most), 0
-    while (high - low) >> shift >= min(count + 4, _MOST_BUCKETS):
-        shift += 1 if (high - low) >> shift < 1 << 20 else 8
-    for b in range(((high - low) >> shift) + 1):
-        bins[b] = 0.0
+    low, high, below, through = to_bits(np.inf), np.int64(0), 0, 0
     for i in range(count):
-        bins[np.uint64((min(max(to_bits(values[i]), low), high) - low) >> shift)] += weights[i]
-    chosen, total = 0, bins[0]
-    while total < rank:
-        chosen += 1
-        total += bins[chosen]
-    first, last = high, low
-    for i in range(count):
-        bits = min(max(to_bits(values[i]), low), high)
-        inside = (bits - low) >> shift == chosen
-        first, last = min(first, bits if inside else high), max(last, bits if inside else low)
-    return from_bits(first), from_bits(last)
+        low, high = min(low, to_bits(values[i])), max(high, to_bits(values[i]))
+        through += weights[i]
+    slack = 0 if exact else through // _SLACK
+    while low < high and through - below > slack:
+        step = min(max((rank - below - 0.5) / (through - below), _LEAST_STEP), 1 - _LEAST_STEP)
+        cut, weight, under, over = low + np.int64(step * (high - low)), 0, low, high
+        for i in range(count):
+            bits = to_bits(values[i])
+            weight += weights[i] * (bits <= cut)
+            under = max(under, bits if bits <= cut else low)
+            over = min(over, high if bits <= cut else bits)
+        if weight < rank:
+            low, below = over, weight
+        else:
+            high, through = under, weight
+    return from_bits(low), from_bits(high), (rank - below) / (through - below)
 
 
 @borrowing
 @kernel(math="exact")
-def _descend(
-    tree: Tree, weights: Weights, queries: Queries, q: int, k: int, front: _Front, inside: Ints
-) -> tuple[int, int, float, float, float]:
-    """List the inner nodes that are inside the ball, and leave in `front` the leaves it needs.
+def _measure(
+    boxes: Floats, nodes: Ints, count: int, queries: Queries, q: int, nears: Floats, fars: Floats
+) -> None:
+    """The least and the greatest distance to each node's box."""
+    for j in range(boxes.shape[1]):
+        centre, scale = queries.points[q, j], scale_of(queries, q, j)
+        for i in range(count):
+            node = np.uint64(nodes[i])
+            below, above = boxes[node, j, 0] - centre, centre - boxes[node, j, 1]
+            near, far = max(below, above, 0.0), min(below, above)
+            nears[i] = add_gap(nears[i] if j else 0.0, near, scale, queries.squared)
+            fars[i] = add_gap(fars[i] if j else 0.0, far, scale, queries.squared)
 
-    Returns the number of each, the weight that is still wanted, and a bracket of the radius.
+
+@kernel(math="exact")
+def find_balls(
+    tree: Tree,
+    weights: Weights,
+    node_sums: Floats,
+    in_logs: Any,
+    queries: Queries,
+    k: int,
+    first: int,
+    enough: int,
+    edges: Floats,
+    out: Floats,
+) -> tuple[int, Ints, Ints]:
+    """Add to `out[query]` the nodes that are inside its ball, and list the leaves on its edge.
+
+    It goes from query `first` until the list is long `enough`. `edges[query]` gets the k-th distance,
+    and the weight of a row there. Returns the next query, the leaves, and the query of each.
     """
-    nodes, kept, nears, fars, sizes, bins = front
-    own_start = own_stop = 0
-    if len(tree.folds):
-        own_start = weights.fold_starts[queries.folds[q]]
-        own_stop = weights.fold_starts[queries.folds[q] + 1]
-    nodes[0], n_nodes, n_inside, wanted, low, high = 1, int(np.int64(1)), 0, float(k), 0.0, np.inf
-    while True:
-        for i in range(n_nodes):
-            node = nodes[i]
-            nears[i] = least_distance(tree.boxes, node, queries, q)
-            fars[i] = _greatest_distance(tree.boxes, node, queries, q)
-            sizes[i] = weights.nodes[np.uint64(node)]
-            if own_start < own_stop:
-                a = _first_from(weights.hidden, own_start, own_stop, weights.ranges[node, 0])
-                b = _first_from(weights.hidden, a, own_stop, weights.ranges[node, 1])
+    n_leaves = len(tree.starts) - 1
+    nodes, kept = np.empty(n_leaves, np.int64), np.empty(n_leaves, np.int64)
+    sizes, inside = np.empty(n_leaves, np.int64), np.empty(n_leaves + 1, np.int64)
+    nears, fars = np.empty(n_leaves), np.empty(n_leaves)
+    distances, counts = np.empty(len(tree.ids)), np.empty(len(tree.ids), np.int64)
+    room = min(enough + n_leaves, len(out) * n_leaves)
+    cut, cutters, n_cut, q = np.empty(room, np.int64), np.empty(room, np.int64), 0, first
+    while q < len(out) and n_cut < enough:
+        own_start = own_stop = 0
+        if len(tree.folds):
+            own_start = weights.fold_starts[queries.folds[q]]
+            own_stop = weights.fold_starts[queries.folds[q] + 1]
+        nodes[0], n_nodes, n_inside, wanted = 1, int(np.int64(1)), 0, k
+        while True:
+            _measure(tree.boxes, nodes, n_nodes, queries, q, nears, fars)
+            for i in range(n_nodes):
+                sizes[i] = weights.nodes[np.uint64(nodes[i])]
+            for i in range(n_nodes if own_start < own_stop else 0):
+                a = _first_from(weights.hidden, own_start, own_stop, weights.ranges[nodes[i], 0])
+                b = _first_from(weights.hidden, a, own_stop, weights.ranges[nodes[i], 1])
                 sizes[i] -= weights.hidden_totals[b] - weights.hidden_totals[a]
-        low = _bracket(nears, sizes, n_nodes, wanted, low, high, bins)[0]
-        high = _bracket(fars, sizes, n_nodes, wanted, low, high, bins)[1]
-        n_kept, at_leaves = np.uint64(0), nodes[0] >= len(tree.starts) - 1
-        for i in range(n_nodes):
-            # A node that holds rows of the query's own fold has to be opened.
-            near, size = nears[i], sizes[i]
-            far = fars[i] if size == weights.nodes[np.uint64(nodes[i])] else np.inf
-            inside[np.uint64(n_inside)] = kept[n_kept] = nodes[i]
-            nears[n_kept], fars[n_kept] = near, far
-            n_inside += (far < low) & (size > 0) & (not at_leaves)
-            wanted -= size * (far < low)
-            n_kept += np.uint64(((far >= low) | at_leaves) & (near <= high) & (size > 0))
-        if at_leaves:
-            return n_inside, int(np.int64(n_kept)), wanted, low, high
-        n_nodes = 2 * int(np.int64(n_kept))
-        for i in range(n_nodes):
-            nodes[i] = 2 * kept[i >> 1] + (i & 1)
+            low = _quantile(nears, sizes, n_nodes, wanted, False)[0]
+            high = _quantile(fars, sizes, n_nodes, wanted, False)[1]
+            n_kept = 0
+            for i in range(n_nodes):
+                # A node that holds rows of the query's own fold has to be opened.
+                node, near, size, to = nodes[i], nears[i], sizes[i], np.uint64(n_kept)
+                far = fars[i] if size == weights.nodes[np.uint64(node)] else np.inf
+                inside[np.uint64(n_inside)] = kept[to] = node
+                nears[to], fars[to] = near, far
+                n_inside += (far < low) & (size > 0)
+                wanted -= size * (far < low)
+                n_kept += (far >= low) & (near <= high) & (size > 0)
+            if nodes[0] >= n_leaves:
+                break
+            n_nodes = 2 * n_kept
+            for i in range(n_nodes):
+                nodes[i] = 2 * kept[i >> 1] + (i & 1)
 
+        n_rows = opening = 0
+        for i in range(n_kept):
+            if i + 1 < n_kept and kept[i + 1] == kept[i] + 1:
+                continue  # leaves that follow each other make one longer loop
+            start = tree.starts[kept[opening] - n_leaves]
+            size = tree.starts[kept[i] + 1 - n_leaves] - start
+            distances_to(tree.points, tree.folds, start, size, queries, q, distances, n_rows)
+            for at in range(size):
+                counts[np.uint64(n_rows + at)] = weights.entries[np.uint64(start + at)]
+            n_rows, opening = n_rows + size, i + 1
+        radius, _, share = _quantile(distances, counts, n_rows, wanted, True)
+        edges[q, 0], edges[q, 1] = radius, share
 
-@borrowing
-@kernel
-def _find_radius(
-    distances: Floats, counts: Floats, n: int, wanted: float, low: float, high: float, bins: Floats
-) -> tuple[float, float]:
-    """Where these rows, all within the bracket, reach the wanted weight, and the share there."""
-    while low < high:
-        low, high = _bracket(distances, counts, n, wanted, low, high, bins)
-        n_left = np.uint64(0)
-        for i in range(n):
-            distance, count = distances[i], counts[i]
-            distances[n_left], counts[n_left] = distance, count
-            wanted -= count * (distance < low)
-            n_left += np.uint64((low <= distance) & (distance <= high))
-        n = int(np.int64(n_left))
-    tied = 0.0
-    for i in range(n):
-        tied += counts[i]
-    return low, wanted / tied
-
-
-@kernel
-def _renumber(items: Ints, uses: NDArray[np.uint8], starts: Ints) -> Ints:
-    """Replace the items by their places in the list that is returned, which keeps their order."""
-    n_leaves = len(starts) - 1
-    n_items = 2 * n_leaves + starts[-1]
-    places, distinct = np.empty(n_items, np.int64), np.empty(n_items, np.int64)
-    count = 0
-    for node in range(2 * n_leaves):
-        if uses[node] & _WHOLE:
-            places[node], distinct[count] = count, node
-            count += 1
-    for leaf in range(n_leaves):
-        if uses[n_leaves + leaf] & _OPENED:
-            for item in range(2 * n_leaves + starts[leaf], 2 * n_leaves + starts[leaf + 1]):
-                places[item], distinct[count] = count, item
-                count += 1
-    for i in range(len(items)):
-        items[i] = places[np.uint64(items[i])]
-    return distinct[:count]
+        for i in range(n_kept):
+            inside[np.uint64(n_inside)] = kept[i]
+            cut[np.uint64(n_cut)], cutters[np.uint64(n_cut)] = kept[i] - n_leaves, q
+            n_inside += fars[i] < radius
+            n_cut += (nears[i] <= radius) & (radius <= fars[i])
+        for i in range(n_inside):
+            add_row(node_sums, inside[i], 1.0, in_logs, out, q)
+        q += 1
+    return q, cut[:n_cut], cutters[:n_cut]
 
 
 @kernel(math="exact")
-def list_balls(
-    tree: Tree, weights: Weights, queries: Queries, k: int, first: int, enough: int
-) -> tuple[Ints, WeightedLists]:
-    """Items, and lists of them for the queries from `first` on, until these are long `enough`.
+def add_edges(
+    tree: Tree,
+    positions: Ints,
+    leaves: Ints,
+    table: Floats,
+    in_logs: Any,
+    askers: Ints,
+    asker_starts: Ints,
+    queries: Queries,
+    edges: Floats,
+    out: Floats,
+) -> None:
+    """Add the rows at these `positions`, whose terms are in `table`, to the balls that hold them.
 
-    An item is a node, or a position in the tree plus the number of nodes. Its weight in a list is
-    1, except at the k-th distance.
+    `leaves` has each row's leaf, and `askers` the queries that have each leaf on their edge.
     """
-    n_leaves, n_entries = len(tree.starts) - 1, len(tree.ids)
-    room = enough + n_entries + 2 * n_leaves
-    items, shares = np.empty(room, np.int64), np.empty(room)
-    starts = np.zeros(len(queries.points) - first + 1, np.int64)
-    nodes, numbers = np.empty((2, n_leaves), np.int64), np.empty((3, n_leaves))
-    bins, by_row = np.empty(_MOST_BUCKETS), np.empty((3, n_entries))
-    front = _Front(nodes[0], nodes[1], numbers[0], numbers[1], numbers[2], bins)
-    distances, close, counts = by_row[0], by_row[1], by_row[2]
-    used, q, uses = 0, first, np.zeros(2 * n_leaves, np.uint8)
-    while q < len(queries.points) and used < enough:
-        n_inside, n_edge, wanted, low, high = _descend(
-            tree, weights, queries, q, k, front, items[used:]
-        )
-        n_close = np.uint64(0)
-        for i in range(n_edge):
-            if front.fars[i] < low:  # already counted
-                continue
-            leaf = front.kept[i] - n_leaves
-            start, stop = tree.starts[leaf], tree.starts[leaf + 1]
-            distances_to(tree.points, tree.folds, start, stop - start, queries, q, distances, start)
-            n_within = 0.0
-            for at in range(np.uint64(start), np.uint64(stop)):
-                close[n_close], counts[n_close] = distances[at], weights.entries[at]
-                n_within += weights.entries[at] * (distances[at] < low)
-                n_close += np.uint64((low <= distances[at]) & (distances[at] <= high))
-            wanted -= n_within
-        radius, share = _find_radius(close, counts, np.int64(n_close), wanted, low, high, bins)
-
-        first_item, used = used, used + n_inside
-        for i in range(n_edge):
-            items[used] = front.kept[i]
-            used += front.fars[i] < radius
-        for i in range(first_item, used):
-            shares[i] = 1.0
-            uses[np.uint64(items[i])] |= _WHOLE
-        for i in range(n_edge):
-            if front.nears[i] <= radius <= front.fars[i]:
-                uses[front.kept[i]] |= _OPENED
-                leaf = front.kept[i] - n_leaves
-                for at in range(np.uint64(tree.starts[leaf]), np.uint64(tree.starts[leaf + 1])):
-                    items[np.uint64(used)] = 2 * n_leaves + np.int64(at)
-                    shares[np.uint64(used)] = share if distances[at] == radius else 1.0
-                    used += distances[at] <= radius
-        q += 1
-        starts[q - first] = used
-    distinct = _renumber(items[:used], uses, tree.starts)
-    return distinct, WeightedLists(items[:used], shares[:used], starts[: q - first + 1])
+    stop, n_terms = 0, table.shape[1]
+    while stop < len(table):
+        start, leaf = stop, leaves[stop]
+        while stop < len(table) and leaves[stop] == leaf:
+            stop += 1
+        size, last = stop - start, asker_starts[leaf + 1]
+        step = min(max(SMALL_PRODUCT // (size * n_terms), 8), 32, last - asker_starts[leaf])
+        distances, shares = np.empty(size), np.empty((step, size))
+        product = np.empty((step, n_terms))
+        for first in range(asker_starts[leaf], last, step):
+            some = askers[first : min(first + step, last)]
+            for i, q in enumerate(some):
+                distances_to(tree.points, tree.folds, positions[start], size, queries, q, distances)
+                radius, share = edges[q, 0], edges[q, 1]
+                for at in range(size):
+                    shares[i, at] = (distances[at] < radius) + share * (distances[at] == radius)
+            add_product(shares[: len(some)], table[start:stop], in_logs, some, out, product)

@@ -10,10 +10,10 @@ from .._runtime.typing import Floats, Ints
 from .borrow import borrowing
 from .elementary import exp
 from .jit import kernel
+from .sums import SMALL_PRODUCT
 
 SIDE = 4  # of a square tile
 TILE = SIDE * SIDE  # the points in a tile, also on one axis
-_SMALL_PRODUCT = 1_000_000  # OpenBLAS multiplies up to this many numbers without copying them
 _POINTS_AT_ONCE = 128  # their weights for two tiles stay in the nearest cache
 
 
@@ -96,7 +96,7 @@ def sum_window(values: Floats, slots: Ints, lines: Floats) -> Floats:
         while stop < len(slots) and slots[stop] == slots[stop - 1] + 1 and stop - first < TILE:
             stop += 1
         strip = table[slots[first] * TILE : (slots[stop - 1] + 1) * TILE]
-        step = min(max(_SMALL_PRODUCT // strip.size, TILE), 4 * TILE, n_points)
+        step = min(max(SMALL_PRODUCT // strip.size, TILE), 4 * TILE, n_points)
         weights, product = np.empty((step, len(strip))), np.empty((step, n_terms))
         for start in range(0, n_points, step):
             count = min(step, n_points - start)

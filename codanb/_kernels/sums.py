@@ -4,7 +4,7 @@
 compiled for them.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,7 @@ from .borrow import borrowing
 from .elementary import exp, log, log1p
 from .jit import kernel
 
-
-class WeightedLists(NamedTuple):
-    """List i runs from `starts[i]` to `starts[i + 1]`, and its rows rise."""
-
-    rows: Ints
-    weights: Floats
-    starts: Ints
+SMALL_PRODUCT = 1_000_000  # OpenBLAS multiplies up to this many numbers without copying them
 
 
 @borrowing
@@ -34,34 +28,34 @@ def _plus(total: float, weight: float, term: float, in_logs: Any, column: int) -
     return top + log1p(exp(-abs(total - term))) if top > -np.inf else top
 
 
-@kernel
-def add_lists(
-    table: Floats, first: int, lists: WeightedLists, cursors: Ints, in_logs: Any, out: Floats
-) -> None:
-    """Add to `out[i]` what list i has of `table`, which holds the rows from number `first` on.
+@borrowing
+@kernel(inline=True)
+def add_row(table: Floats, row: int, weight: float, in_logs: Any, out: Floats, to: int) -> None:
+    source, target = np.uint64(row), np.uint64(to)
+    for t in range(out.shape[1]):
+        out[target, t] = _plus(out[target, t], weight, table[source, t], in_logs, t)
 
-    A list is read from its cursor, which moves up to the first row beyond the table.
-    """
-    rows, weights, starts = lists
-    for i in range(len(out)):
-        at = stop = cursors[i]
-        while stop < starts[i + 1] and rows[stop] < first + len(table):
-            stop += 1
-        cursors[i] = stop
-        while at + 4 <= stop:  # four at a time, since storing the total is the slow part
-            a, b = rows[at] - first, rows[at + 1] - first
-            c, d = rows[at + 2] - first, rows[at + 3] - first
-            wa, wb, wc, wd = weights[at], weights[at + 1], weights[at + 2], weights[at + 3]
-            for t in range(out.shape[1]):
-                total = _plus(out[i, t], wa, table[np.uint64(a), t], in_logs, t)
-                total = _plus(total, wb, table[np.uint64(b), t], in_logs, t)
-                total = _plus(total, wc, table[np.uint64(c), t], in_logs, t)
-                out[i, t] = _plus(total, wd, table[np.uint64(d), t], in_logs, t)
-            at += 4
-        for rest in range(at, stop):
-            row, weight = np.uint64(rows[rest] - first), weights[rest]
-            for t in range(out.shape[1]):
-                out[i, t] = _plus(out[i, t], weight, table[row, t], in_logs, t)
+
+@kernel
+def add_rows(table: Floats, in_logs: Any, targets: Ints, out: Floats) -> None:
+    for i in range(len(table)):
+        add_row(table, i, 1.0, in_logs, out, targets[i])
+
+
+@kernel
+def add_product(
+    weights: Floats, table: Floats, in_logs: Any, targets: Ints, out: Floats, room: Floats
+) -> None:
+    """`out[targets] += weights @ table`. The product is made in `room`."""
+    if in_logs is None:
+        np.dot(weights, table, room[: len(weights)])
+        for i in range(len(weights)):
+            add_row(room, i, 1.0, in_logs, out, targets[i])
+    else:
+        for i in range(len(weights)):
+            for row in range(len(table)):
+                if weights[i, row]:
+                    add_row(table, row, weights[i, row], in_logs, out, targets[i])
 
 
 @kernel

@@ -29,7 +29,7 @@ from .tree import sample_rows, spatial_order
 SHORT_LIST = 100  # a list of neighbours up to this length is always the cheaper
 # In entries of a list: the cost of a ball, and of each row across its surface.
 _BALL_COST, _SURFACE_COST = 40, 8
-_BALLS_AT_ONCE, _FEWEST_BALLS, _FEWEST_BATCHES = 1024, 64, 8
+_BALLS_AT_ONCE, _FEWEST_BALLS, _FEWEST_BATCHES = 4096, 64, 8
 _CACHED_CELLS = 1 << 17
 
 _Pieces = list[tuple[Ints, Floats]]  # of a rising grid of k, each with room for its sums

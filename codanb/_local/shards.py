@@ -18,7 +18,7 @@ from .._runtime.typing import Floats
 from .sources import Sources
 from .tree import build_tree, leaf_size, sample_rows
 
-SHARD_ROWS = 1 << 19  # beyond this, building a tree slows down
+SHARD_ROWS = 1 << 18  # beyond this, building a tree slows down
 SHARD_CELLS = 1 << 22  # is indexed, or screened, within a fraction of a second
 SCREENED_QUERIES = 512  # a side of the matrix product
 _MOST_STREAMS = 8

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._geometry.frechet import Powers
 from .._kernels import groups
-from .._kernels.sums import WeightedLists, add_lists
+from .._kernels.sums import add_rows
 from .._runtime.parallel import map_ranges, row_ranges, rows_per_task, run
 from .._runtime.typing import Floats, Ints
 from .._tables import Table, conform
@@ -51,27 +51,21 @@ class Sources:
         table[summed] = self.sums[ids[summed] - n_single]
         return table
 
-    def sum_lists(self, ids: Ints, lists: WeightedLists, out: Floats) -> None:
-        """Add up lists whose rows are positions in `ids`. Each source's terms are made once."""
-        cursors, step = lists.starts[:-1].copy(), max(1, _CACHED_CELLS // self.powers.n_terms)
-        for first in range(0, len(ids), step):
-            table = self.terms(ids[first : first + step])
-            add_lists(table, first, lists, cursors, self.powers.in_logs, out)
-
     def sum_runs(self, ids: Ints, starts: Ints, workers: int | None) -> Floats:
         """The summed terms of each run of `ids`, from one of `starts` to the next."""
         total = self.powers.empty_sums(len(starts) - 1)
+        step = max(1, _CACHED_CELLS // self.powers.n_terms)
 
         def task(span: tuple[int, int]) -> tuple[Floats, Floats]:
             first, stop = starts.searchsorted(span[0], "right") - 1, starts.searchsorted(span[1])
             size, sums = span[1] - span[0], self.powers.empty_sums(int(stop - first))
             own_starts = (starts[first : stop + 1] - span[0]).clip(0, size)
-            runs = WeightedLists(np.arange(size), np.ones(size), own_starts)
-            self.sum_lists(ids[slice(*span)], runs, sums)
+            runs, own = np.arange(len(sums)).repeat(np.diff(own_starts)), ids[slice(*span)]
+            for a, b in row_ranges(size, step):
+                add_rows(self.terms(own[a:b]), self.powers.in_logs, runs[a:b], sums)
             return total[first:stop], sums
 
-        spans = row_ranges(len(ids), max(1, 8 * _CACHED_CELLS // self.powers.n_terms))
-        run(task, spans, workers, lambda done: self.powers.add(*done))
+        run(task, row_ranges(len(ids), 8 * step), workers, lambda done: self.powers.add(*done))
         return total
 
     def merge_equal_rows(self, n_queries: float, workers: int | None) -> "Sources":

@@ -20,7 +20,7 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 def leaf_size(n_rows: int, n_columns: int, n_queries: float) -> float:
     """Each level costs a pass over the rows, so few queries are best served by a shallow tree."""
-    return max(3 * SMALL_LEAF * math.sqrt(n_columns), n_rows / (n_queries * n_columns))
+    return max(3 * SMALL_LEAF * math.sqrt(n_columns), 2 * n_rows / n_queries)
 
 
 def sample_rows(n_rows: int, size: int) -> Ints:

@@ -67,7 +67,7 @@ class Table:
     @property
     def values(self) -> NDArray[Any]:
         """All cells as one array, which copies a frame whose columns lie apart."""
-        if isinstance(self.source, Scattered):
+        if not isinstance(self.source, np.ndarray):
             self._check_room_for_copy()
             self.source = self.source[:]
         return self.source

@@ -80,6 +80,7 @@ def test_balls_in_small_pieces(kind, rng, monkeypatch):
     only_balls(monkeypatch)
     monkeypatch.setattr(balls, "_ENTRIES_AT_ONCE", 200)
     monkeypatch.setattr(sources, "_CACHED_CELLS", 200)
+    monkeypatch.setattr(balls, "rows_per_task", lambda _: 7)
     (x, queries), ks = draw(kind, rng, 2000, 2), [1, 30, 999, 2000]
     assert_allclose(predict(x, queries, ks), expected(x, queries, ks), rtol=1e-12)
 
