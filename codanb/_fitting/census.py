@@ -133,6 +133,7 @@ def under_census(found: Observations, census: Census) -> Observations:
     recoded = {
         role: _without_unused_levels(getattr(found, role), masks)
         for role, masks in census.levels_in_use.items()
+        if getattr(found, role) is not None
     }
     return replace(
         found,

@@ -46,10 +46,10 @@ class Reader:
     def open(self, piece: Piece) -> Observations:
         data = {role: piece[name] for role, name in self.names.items() if name in piece}
         data |= self.constants
-        for role, encoding in self.encodings.items():
-            data[role] = read_covariates(data[role], self.names[role], encoding)
-        for role, known in self.levels.items():
-            own = read_labels(data[role], role)
+        for role in self.encodings.keys() & data.keys():
+            data[role] = read_covariates(data[role], self.names[role], self.encodings[role])
+        for role in self.levels.keys() & data.keys():
+            own, known = read_labels(data[role], role), self.levels[role]
             codes = known.get_indexer(type(known)(own.levels, dtype=object, tupleize_cols=False))
             data[role] = replace(own, codes=codes[own.codes], levels=known)
         if "parts" in data:
@@ -71,7 +71,19 @@ class Spread:
     partitions: Partitions
     reader: Reader
     sizes: Mapping[int, int]  # the rows in use in each partition
-    fingerprint: int
+    fingerprint: int | None  # if the first pass took it
+
+    def partitions_of(self, stand_in: Observations) -> Partitions:
+        """Without the arguments that this stand-in has dropped, which then need not be read."""
+        names = [name for role, name in self.reader.names.items() if getattr(stand_in, role)]
+        return self.partitions.of_arguments(names)
+
+    def check_y(self, check: Callable[[Table], object]) -> None:
+        self.partitions.collect(_check_y, self.reader, check)
+
+
+def _check_y(number: int, piece: Piece, reader: Reader, check: Callable[[Table], object]) -> None:
+    reader.open(piece).check_y(check)
 
 
 @dataclass(slots=True)
@@ -183,17 +195,17 @@ def _learn_levels(partitions: Partitions, reader: Reader) -> Reader:
 class _Survey(NamedTuple):
     census: Census
     sizes: dict[int, tuple[int, int]]  # rows given and rows in use, by partition
-    largest: dict[str, Floats]  # of each column of the parts and of y
+    present: dict[str, Floats]  # for each column of the parts and of y
     example: Observations  # names and shapes, with no values
     fingerprint: int
 
     def merged(self, other: "_Survey") -> "_Survey":
-        largest = {role: np.maximum(own, other.largest[role]) for role, own in self.largest.items()}
+        present = {role: np.maximum(own, other.present[role]) for role, own in self.present.items()}
         census, mixed = (
             self.census.merged(other.census),
             hash((self.fingerprint, other.fingerprint)),
         )
-        return _Survey(census, self.sizes | other.sizes, largest, self.example, mixed)
+        return _Survey(census, self.sizes | other.sizes, present, self.example, mixed)
 
 
 def _blank(argument: Any) -> Any:
@@ -215,41 +227,42 @@ def _blank(argument: Any) -> Any:
 
 
 def _survey(
-    number: int, piece: Piece, reader: Reader, check: Callable[[Observations], object]
+    number: int, piece: Piece, reader: Reader, check: Callable[[Observations], object] | None
 ) -> _Survey:
     found = reader.open(piece)
-    check(found)
+    if check is not None:
+        check(found)
     for role in reader.encodings:
         if (numeric := getattr(found, role).numeric) is not None:
             check_finite(found.in_use(numeric), 1)
     tables = {role: table for role in ("parts", "y") if (table := getattr(found, role))}
-    largest = {role: _largest(found.in_use(table)) for role, table in tables.items()}
+    present = {role: _presence(found.in_use(table)) for role, table in tables.items()}
     blank = Observations(None)
     for role in reader.names:
         setattr(blank, role, _blank(getattr(found, role)))
     may_lose_levels = found.weights is not None or found.frequencies is not None
     sizes = {number: (found.n_given, found.n_rows)}
-    return _Survey(
-        take_census(found, may_lose_levels), sizes, largest, blank, fingerprint(found, 1)
-    )
+    checksum = 0 if check is None else fingerprint(found, 1)
+    return _Survey(take_census(found, may_lose_levels), sizes, present, blank, checksum)
 
 
-def _largest(table: Table) -> Floats:
-    """Exact where it is 0, which is all that the stand-in is asked."""
-    first = table.rows(0, 64).max(axis=0)
-    return first if first.all() else np.array([c.max() for c in table.column_arrays()], np.float64)
+def _presence(table: Table) -> Floats:
+    """1 for each column that is not all zero, which is all that the stand-in is asked."""
+    found = table.rows(0, 64).any(axis=0)
+    return np.array(found if found.all() else [c.any() for c in table.column_arrays()], np.float64)
 
 
 def read_distributed(
     arguments: Mapping[str, Data],
-    check: Callable[[Observations], object],
+    check: Callable[[Observations], object] | None = None,
     *,
     renamed: Mapping[str, str] | None = None,
     part_names: tuple[Hashable, ...] | None = None,
 ) -> Observations:
     """`arguments` are keyed by their field of `Observations`, which the caller may have `renamed`.
 
-    `check` refuses bad values of y or the parts in a partition. No later pass needs to look.
+    `check` refuses bad values of y or the parts in a partition, whose fingerprint is then taken
+    too. Without it, the first pass does not read those values.
     """
     names = {
         role: (renamed or {}).get(role, role)
@@ -271,7 +284,7 @@ def read_distributed(
         survey.example,
         {number: used for number, (_, used) in survey.sizes.items() if used},
     )
-    for role, values in survey.largest.items():
+    for role, values in survey.present.items():
         table = getattr(stand_in, role)
         setattr(
             stand_in,
@@ -283,7 +296,7 @@ def read_distributed(
     if not isinstance(example := next(iter(partitions.examples.values())), np.ndarray):
         stand_in.y.index = example.index  # type: ignore[union-attr]
     reader = replace(reader, census=survey.census, first_rows=first_rows)
-    spread = Spread(partitions.only(sizes), reader, sizes, survey.fingerprint)
+    spread = Spread(partitions.only(sizes), reader, sizes, check and survey.fingerprint)
     return replace(
         under_census(stand_in, survey.census), n_given=sum(sizes.values()), spread=spread
     )

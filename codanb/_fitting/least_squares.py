@@ -1,18 +1,20 @@
 """The Gaussian likelihood, for one response or for the log-ratios of parts to the first."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from .._kernels import least_squares as kernels
 from .._kernels.design import linear_predictors
 from .._runtime.typing import Floats
-from .._tables import ZERO_REMEDY, Table, check_parts, reject_absent_parts
+from .._tables import ZERO_REMEDY, check_parts, reject_absent_parts
 from .covariance import Blocks, Kronecker, check_covariance_fits
 from .design import Whitened, symmetric
 from .likelihood import Solution
-from .newton import Expansion, inverse
-from .source import Chunk, RowSource
+from .newton import inverse
+from .observations import Observations
+from .source import Chunk
 
 # If a fit leaves less than this share of a sum of squares, subtraction has lost too many digits.
 _LEAST_ACCURATE_SHARE = 1e-3
@@ -22,10 +24,11 @@ def _residual_sums(chunk: Chunk, coef: Floats, cross: bool) -> tuple[Floats, Flo
     return kernels.residual_sums(chunk.terms, chunk.y, chunk.weights, coef, cross)
 
 
-def _reject_parts(y: Table | None) -> None:
-    assert y is not None
-    reject_absent_parts(y)
-    check_parts(y, zeros=False, zero_remedy=f"{ZERO_REMEDY} kl_regression allows zeros.")
+def _reject_parts(observations: Observations) -> None:
+    assert observations.y is not None
+    reject_absent_parts(observations.y)
+    remedy = f"{ZERO_REMEDY} kl_regression allows zeros."
+    observations.check_y(partial(check_parts, zeros=False, zero_remedy=remedy))
 
 
 def responses(chunk: Chunk) -> Floats:
@@ -38,17 +41,6 @@ class LeastSquares:
     n_responses: int
     cross: bool = True  # whether to find the covariances between responses
 
-    def expand(self, rows: RowSource, point: Floats) -> Expansion:
-        """Half the residual sum of squares. Being quadratic, it takes `solve` one Newton step."""
-        gram, totals, squares = rows.reduce(
-            _residual_sums, point.reshape(-1, self.n_responses), False
-        )
-        return Expansion(
-            squares.sum() / 2,
-            -totals.ravel(),
-            Kronecker(symmetric(gram), np.eye(self.n_responses)).matrix,
-        )
-
     def solve(self, data: Whitened) -> Solution:
         check_covariance_fits(self.n_responses if self.cross else 1, 6)
         coef = np.zeros((data.design.n_columns, self.n_responses))
@@ -56,7 +48,7 @@ class LeastSquares:
             gram, totals, squares = data.rows.reduce(_residual_sums, coef, self.cross)
             before = squares.diagonal() if self.cross else squares[:, 0]
             if not before.max() < np.inf:
-                _reject_parts(data.rows.observations.y)
+                _reject_parts(data.rows.observations)
             inverse_gram = inverse(gram)
             step = inverse_gram @ totals
             coef += step

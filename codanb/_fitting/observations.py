@@ -95,6 +95,14 @@ class Observations:
             positions=self.positions,
         )
 
+    def check_y(self, check: Callable[[Table], object]) -> None:
+        """On the rows in use, wherever they are."""
+        assert self.y is not None
+        if self.spread is None:
+            check(self.in_use(self.y))
+        else:
+            self.spread.check_y(check)
+
     @property
     def n_rows(self) -> int:
         return self.n_given if self.positions is None else len(self.positions)

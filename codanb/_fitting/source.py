@@ -313,6 +313,5 @@ def open_rows(
         return LocalRows(observations, workers, width, length, positions=observations.positions)
     from .dask_source import DaskRows
 
-    return DaskRows(
-        observations, workers, width, length, partitions=spread.partitions, sizes=spread.sizes
-    )
+    partitions = spread.partitions_of(observations)
+    return DaskRows(observations, workers, width, length, partitions=partitions, sizes=spread.sizes)

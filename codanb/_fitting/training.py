@@ -27,7 +27,7 @@ def _checksums(chunk: Chunk) -> tuple[int, ...]:
 
 def fingerprint(observations: Observations, workers: int | None) -> int:
     """A number that changes if any value in the rows does."""
-    if observations.spread is not None:
+    if observations.spread is not None and observations.spread.fingerprint is not None:
         return observations.spread.fingerprint
     tables = [observations.parts, observations.y, observations.numeric]
     width = max(table.n_columns for table in tables if table)

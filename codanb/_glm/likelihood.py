@@ -48,7 +48,8 @@ def _describe(chunk: Chunk, count: float) -> Response:
 
 def response_rows(observations: Observations, workers: int | None) -> RowSource:
     """For passes that read no predictors."""
-    return open_rows(observations, workers, 2)
+    bare = replace(observations, parts=None, covariates=None, by=None, clusters=None)
+    return open_rows(bare, workers, 2)
 
 
 def describe_response(observations: Observations, family: Family, workers: int | None) -> Response:

@@ -1,7 +1,8 @@
 """Nearest neighbours among Dask partitions.
 
-Each partition offers its own k nearest for every query, and merging offers keeps the k nearest of
-all. Where too many rows tie for k-th place, only their sum travels.
+Each partition offers its own nearest rows for every query, and merging offers keeps the k nearest
+of all. At first it offers only as many of the k as it could hold by chance. Queries for which that
+may be too few are asked again. Where too many rows tie for the last place, only their sum travels.
 """
 
 from collections.abc import Callable
@@ -14,35 +15,42 @@ import numpy as np
 from .._geometry.frechet import Powers
 from .._kernels.groups import number
 from .._kernels.nearest import Lists, Queries
-from .._runtime.parallel import even_ranges, run
+from .._runtime.parallel import row_ranges, run
 from .._runtime.typing import Floats, Ints
 from .._tables import Table
+from .metric import some_queries
 from .neighbours import Batches, visit_neighbours
 from .sources import Sources
 from .spread import SpreadRows
 
 _MOST_NEIGHBOURS = 100_000
 _ENTRIES_PER_BATCH = 1 << 15
+_RISK_OF_ASKING_AGAIN = 0.02  # if the rows are in random order
 
 
 class Candidates(NamedTuple):
     lists: Lists  # sorted; their ids count the `rows` first, and then the `sums`
     rows: Floats  # of y
     sums: Floats
-    n_searched: int  # the rows that they were chosen from
+    horizons: Floats  # no row up to this distance is missing, unless k others are nearer
 
     def sources(self, powers: Powers) -> Sources:
         y = Table("y", self.rows, self.rows.shape)
         counts = np.append(np.ones(len(self.rows)), self.sums[:, -1]) if len(self.sums) else ()
         return replace(Sources.of_rows(y, y, powers), sums=self.sums, counts=np.asarray(counts))
 
+    def are_nearest(self, k: int) -> Any:
+        """For each query, whether its list is sure to hold the k nearest rows."""
+        (distances, ids), counts = self.lists, np.append(np.ones(len(self.rows)), self.sums[:, -1])
+        sure = (distances <= self.horizons[:, None]) & (distances < np.inf)
+        return (counts[ids] * sure).sum(axis=1) >= k
+
 
 class _Shortlists:
     """Cuts sorted lists down to the k nearest rows and all that tie with them, in k places."""
 
-    def __init__(self, sources: Sources, n_queries: int, k: int, n_searched: int):
-        self._sources, self._k, self._n_searched = sources, min(k, n_searched), n_searched
-        shape = n_queries, self._k
+    def __init__(self, sources: Sources, n_queries: int, k: int):
+        self._sources, self._k, shape = sources, k, (n_queries, k)
         self._lists = Lists(np.full(shape, np.inf), np.empty(shape, np.int64))
         # A query's sum of tied rows has the id -1 - query, until the ids are renumbered.
         self._ties = np.empty((n_queries, sources.powers.n_terms))
@@ -61,8 +69,8 @@ class _Shortlists:
         self._lists.distances[places, : kept[0].shape[1]] = kept[0]
         self._lists.ids[places, : kept[1].shape[1]] = kept[1]
 
-    def candidates(self) -> Candidates:
-        """With only those of the sources that some list holds."""
+    def candidates(self, horizons: Floats | None = None) -> Candidates:
+        """With only those of the sources that some list holds. Horizons default to their ends."""
         sources, (distances, ids) = self._sources, self._lists
         codes, distinct = number(np.where(distances < np.inf, ids, ids[:, :1]).ravel())
         n_single = sources.y.n_rows if sources.rows is None else len(sources.rows)
@@ -72,15 +80,30 @@ class _Shortlists:
         renumbered[np.concatenate([*map(np.flatnonzero, kinds)])] = np.arange(len(distinct))
         sums = np.concatenate([sources.sums[merged - n_single], self._ties[-1 - tied]])
         lists = Lists(distances, renumbered[codes].reshape(ids.shape))
-        return Candidates(lists, sources.responses(single), sums, self._n_searched)
+        if horizons is None:
+            horizons = distances.max(axis=1, where=distances < np.inf, initial=0.0)
+        return Candidates(lists, sources.responses(single), sums, horizons)
 
 
-def _search(sources: Sources, queries: Queries, workers: int, k: int) -> Candidates:
-    k = min(k, sources.y.n_rows)
-    shortlists = _Shortlists(sources, len(queries.points), k, sources.y.n_rows)
+def _count_offered(k: int, share: float, n_queries: int) -> int:
+    """More than a partition with this share of the rows is likely to hold of any query's k."""
+    from scipy.special import bdtrc
+
+    risk = _RISK_OF_ASKING_AGAIN * share / n_queries
+    count = 1 + int((bdtrc(np.arange(k), k, share) > risk).sum())
+    return count if 2 * count <= k else k  # a small saving is not worth a second pass
+
+
+def _search(
+    sources: Sources, queries: Queries, workers: int, k: int, n_rows: int | None
+) -> Candidates:
+    """The offer may be short if `n_rows`, that of all partitions, is given."""
+    n_own, n_queries = sources.y.n_rows, len(queries.points)
+    k = min(n_own, k if n_rows is None else _count_offered(k, n_own / n_rows, n_queries))
+    shortlists = _Shortlists(sources, n_queries, k)
     batches = Batches(max(1, _ENTRIES_PER_BATCH // k), False, shortlists.add, lambda _: None)
     visit_neighbours(sources, None, queries, k, batches, workers)
-    return shortlists.candidates()
+    return shortlists.candidates(np.full(n_queries, np.inf) if k == n_own else None)
 
 
 def _merge(powers: Powers, k: int, *offers: Candidates) -> Candidates:
@@ -108,17 +131,16 @@ def _merge(powers: Powers, k: int, *offers: Candidates) -> Candidates:
         Lists(np.where(needed, distances, np.inf)[:, :width].copy(), codes.reshape(order.shape)),
         np.concatenate(kept[: len(offers)]),
         np.concatenate(kept[len(offers) :]),
-        sum(offer.n_searched for offer in offers),
+        np.min([offer.horizons for offer in offers], axis=0),
     )
     if width <= k:
         return both
-    shortlists = _Shortlists(both.sources(powers), len(order), k, both.n_searched)
+    shortlists = _Shortlists(both.sources(powers), len(order), k)
     shortlists.add(np.arange(len(order)), both.lists)
-    return shortlists.candidates()
+    return shortlists.candidates(both.horizons)
 
 
-def _visit(batches: Batches, places: Ints, lists: Lists, span: tuple[int, int]) -> Any:
-    own = slice(*span)
+def _visit(batches: Batches, places: Ints, lists: Lists, own: Ints) -> Any:
     return batches.visit(places[own], Lists(lists.distances[own], lists.ids[own]), True)
 
 
@@ -137,7 +159,14 @@ def visit_spread_neighbours(
         )
     powers = spread.powers
     n_cells = k * (2 + powers.n_terms // len(powers.alphas)) + powers.n_terms
-    for places, found in spread.passes(queries, n_cells, _search, partial(_merge, powers, k), k):
-        batches = make_batches(found.sources(powers))
-        spans = even_ranges(len(places), batches.size)
-        run(partial(_visit, batches, places, found.lists), spans, workers, batches.collect)
+    merge, pending = partial(_merge, powers, k), np.arange(len(queries.points))
+    for n_rows in (spread.n_rows, None):
+        asked, is_left = some_queries(queries, pending), np.ones(len(pending), np.bool_)
+        for places, found in spread.passes(asked, n_cells, _search, merge, k, n_rows):
+            done = np.flatnonzero(found.are_nearest(k))
+            is_left[places[done]], batches = False, make_batches(found.sources(powers))
+            shares = [done[slice(*span)] for span in row_ranges(len(done), batches.size)]
+            visit = partial(_visit, batches, pending[places], found.lists)
+            run(visit, shares, workers, batches.collect)
+        pending = pending[is_left]
+    assert not len(pending)

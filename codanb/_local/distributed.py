@@ -69,7 +69,8 @@ def read_model(
         metric = plain_metric(x.n_columns, survey.largest, method.squared)
     else:
         metric = method.standard_metric(survey.moments.deviations)
-    spread = SpreadRows(partitions, powers, survey.most_rows * (x.n_columns + y.n_columns), threads)
+    most_cells = survey.most_rows * (x.n_columns + y.n_columns)
+    spread = SpreadRows(partitions, powers, survey.n_rows, most_cells, threads)
     x, y = with_length(x, survey.n_rows), with_length(y, survey.n_rows)
     sources = Sources.of_rows(x, y, powers)
     shape, labelled = (survey.n_rows, x.n_columns), y.index is not None

@@ -43,6 +43,7 @@ class SpreadRows:
 
     partitions: Partitions
     powers: Powers
+    n_rows: int
     most_cells: int  # in one partition
     workers: int  # threads for each partition
 

@@ -1,7 +1,5 @@
 """Read the arguments of a regression with a composition as response, and learn its design."""
 
-from collections.abc import Callable
-
 from .._fitting.design import Whitened, check_enough_rows, whiten
 from .._fitting.distributed import read_distributed
 from .._fitting.layout import Layout, Wording
@@ -37,15 +35,16 @@ def read_arguments(
     )
 
 
-def read_anywhere(
-    data: tuple[Data, ...], check: Callable[[Observations], object], y_name: str = "y"
-) -> Observations:
-    """`read_arguments(*data)`, or the same for Dask collections, whose partitions pass `check`."""
+def read_anywhere(data: tuple[Data, ...], y_name: str = "y") -> Observations:
+    """`read_arguments(*data)`, or the same for Dask collections."""
     if not is_distributed(*data):
         return read_arguments(*data, y_name=y_name)
     roles = "covariates", "y", "weights", "frequencies", "clusters", "precision"
     arguments = dict(zip(roles, data, strict=False))
-    return read_distributed(arguments, check, renamed={"covariates": "x", "y": y_name})
+    found = read_distributed(arguments, renamed={"covariates": "x", "y": y_name})
+    if found.y is not None and found.y.n_columns < 2:
+        check_parts(found.y, zeros=True)
+    return found
 
 
 def whiten_predictors(observations: Observations, workers: int | None, n_coupled: int) -> Whitened:

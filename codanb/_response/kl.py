@@ -89,7 +89,7 @@ class Multinomial:
         assert y is not None
         observed, n_zeros, n_invalid = rows.reduce(_observed_sums)
         if n_invalid:
-            check_parts(rows.observations.in_use(y), zeros=True)
+            rows.observations.check_y(partial(check_parts, zeros=True))
         totals = observed[0]
         if not totals.all():
             reject_absent_parts(y)

@@ -15,7 +15,7 @@ from .._fitting.training import Deferred, Training, fingerprint
 from .._runtime.blas import serial_blas
 from .._runtime.parallel import shared_threads
 from .._runtime.typing import Data, Floats, Labelled
-from .._tables import ZERO_REMEDY, check_parts, read_flag
+from .._tables import read_flag
 from .arguments import read_anywhere, whiten_predictors
 from .kl import Multinomial
 from .result import ResponseResult, closed_parts, pearson_residuals
@@ -152,16 +152,10 @@ def _fit_logratio(
     )
 
 
-def _check_partition(method: str, rows: Observations) -> None:
-    assert rows.y is not None
-    remedy = f"{ZERO_REMEDY} kl_regression allows zeros."
-    check_parts(rows.in_use(rows.y), zeros=method == "kl", zero_remedy=remedy, workers=1)
-
-
 def _regress(
     method: str, data: tuple[Data, ...], errors: str | None, workers: int | None
 ) -> LinearResponseResult:
-    read = partial(read_anywhere, data, partial(_check_partition, method))
+    read = partial(read_anywhere, data)
     observations = read()
     errors = read_errors(errors, observations, "robust" if method == "kl" else "model")
     refit = partial(_fit_kl if method == "kl" else _fit_logratio, errors=errors, workers=workers)

@@ -8,14 +8,17 @@ import math
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._runtime.blas import serial_blas
 from .._runtime.parallel import count_workers
-from .._runtime.typing import Data
+from .._runtime.scratch import keep_freed_memory
+from .._runtime.typing import Data, Ints
 from .columns import is_instance
+from .graphs import Graph, call, run_pass
 from .table import Table
 
 Value = TypeVar("Value")
@@ -23,7 +26,6 @@ Value = TypeVar("Value")
 # One partition of each argument, as NumPy or pandas objects, by the argument's name.
 Piece = dict[str, Data]
 
-_MERGED_AT_ONCE = 8
 _MOST_BYTES_IN_EACH_TASK = 1 << 20
 _ALIKE = "Take them from one Dask frame, or give arrays the same chunks of rows."
 
@@ -60,6 +62,13 @@ class _Task:
     names: tuple[str, ...]
     empty: Any = None
 
+    @property
+    def is_large(self) -> bool:
+        """Only then is it shared, since while tasks wait for it, Dask reads ahead without bound."""
+        import cloudpickle  # type: ignore[import-untyped]
+
+        return len(cloudpickle.dumps(self)) > _MOST_BYTES_IN_EACH_TASK
+
     def __call__(self, number: int, parts: list[Data]) -> Any:
         lengths = [len(part) for part in parts]
         if len(set(lengths)) > 1:
@@ -70,6 +79,7 @@ class _Task:
             )
         if not lengths[0]:
             return self.empty
+        keep_freed_memory()
         try:
             with serial_blas():
                 return self.function(
@@ -77,10 +87,6 @@ class _Task:
                 )
         except ValueError as error:
             raise ValueError(f"In partition {number}: {error}") from None
-
-
-def _call(task: _Task, number: int, parts: list[Data]) -> Any:
-    return task(number, parts)
 
 
 def _merge(merge: Callable[..., Any], *partials: Any) -> Any:
@@ -92,13 +98,20 @@ def _in_pairs(merge: Callable[[Value, Value], Value], *partials: Value) -> Value
     return functools.reduce(merge, partials)
 
 
-def _take(
-    number: int, piece: Piece, choose: Callable[..., Any], options: tuple[Any, ...]
-) -> list[Data]:
-    rows = choose(number, piece, *options)
-    return [
-        part[rows] if isinstance(part, np.ndarray) else part.iloc[rows] for part in piece.values()
-    ]
+def take_rows(piece: Piece, rows: Ints) -> Piece:
+    return {
+        name: part[rows] if isinstance(part, np.ndarray) else part.iloc[rows]
+        for name, part in piece.items()
+    }
+
+
+def join_pieces(pieces: list[Piece]) -> Piece:
+    import pandas as pd
+
+    def join(parts: list[Data]) -> Data:
+        return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pd.concat(parts)
+
+    return {name: join([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +122,8 @@ class Partitions:
     """
 
     arguments: Mapping[str, Data]
-    pieces: Mapping[int, Any]  # by number: a delayed list, or a list of delayed, of the arguments
+    pieces: Mapping[int, list[Any]]  # by number: each argument's partition, delayed
+    graph: Graph  # computes them
 
     @property
     def examples(self) -> Piece:
@@ -135,29 +149,19 @@ class Partitions:
         shape = 1, math.prod(example.shape[1:])
         return Table(name, np.ones(shape), shape, columns, index)
 
-    def delay(self, task: Callable[..., Any], *options: Any, empty: Any = None) -> list[Any]:
-        """The task's result for each partition, not yet computed."""
-        import cloudpickle  # type: ignore[import-untyped]
-        from dask import delayed
-
-        own = _Task(task, options, tuple(self.arguments), empty)
-        call = delayed(own, traverse=False)
-        # While tasks wait for options that they share, Dask reads ahead without bound.
-        if len(cloudpickle.dumps(own)) > _MOST_BYTES_IN_EACH_TASK:
-            call = functools.partial(delayed(_call), call)
-        return [call(number, parts) for number, parts in self.pieces.items()]
+    def _run(self, task: Callable[..., Any], options: tuple[Any, ...], merge: Any) -> list[Any]:
+        own = _Task(task, options, tuple(self.arguments))
+        return run_pass(self.graph, self.pieces, own, own.is_large, merge)
 
     def collect(self, task: Callable[..., Value], *options: Any) -> dict[int, Value]:
         """The results by partition, in order, without any that is None."""
-        import dask
-
-        results = zip(self.pieces, dask.compute(*self.delay(task, *options)), strict=True)
+        results = zip(self.pieces, self._run(task, options, None), strict=True)
         return {number: result for number, result in results if result is not None}
 
     def reduce(
         self, task: Callable[..., Value], merge: Callable[[Value, Value], Value], *options: Any
     ) -> Value:
-        """Merge the results that are not None, in order and on the workers.
+        """Merge the results that are not None, in order, and on the workers if there are many.
 
         `merge` must not change its arguments, which Dask may need again if a worker is lost.
         """
@@ -167,35 +171,32 @@ class Partitions:
         self, task: Callable[..., Value], merge: Callable[..., Value], *options: Any
     ) -> Value:
         """As `reduce`, for a `merge` that gains from taking several results at once."""
-        from dask import delayed
-
-        partials = self.delay(task, *options)
-        while len(partials) > 1:
-            starts = range(0, len(partials), _MERGED_AT_ONCE)
-            partials = [delayed(_merge)(merge, *partials[i : i + _MERGED_AT_ONCE]) for i in starts]
-        if (total := partials[0].compute()) is None:
+        merge_found = functools.partial(_merge, merge)
+        if (total := merge_found(*self._run(task, options, merge_found))) is None:
             raise ValueError(f"{next(iter(self.arguments))} is empty. Pass at least one row.")
         return total
 
     def only(self, numbers: Any) -> "Partitions":
         return replace(self, pieces={number: self.pieces[number] for number in numbers})
 
-    def take(self, choose: Callable[..., Any], *options: Any, keep: bool) -> "Partitions":
-        """The rows that the task `choose` gives positions of. `keep` holds them on the workers."""
-        import dask
-
-        pieces = self.delay(_take, choose, options, empty=list(self.examples.values()))
-        pieces = list(dask.persist(*pieces)) if keep else pieces
-        return replace(self, pieces=dict(zip(self.pieces, pieces, strict=True)))
+    def of_arguments(self, names: list[str]) -> "Partitions":
+        kept = [name in names for name in self.arguments]
+        pieces = {number: list(compress(parts, kept)) for number, parts in self.pieces.items()}
+        return replace(self, arguments=dict(compress(self.arguments.items(), kept)), pieces=pieces)
 
     def join(self, task: Callable[..., Any], example: Data, *options: Any) -> Data:
         """The task's rows as a lazy collection, of the kind and with the columns of `example`."""
+        from dask import delayed
+
+        own = _Task(task, options, tuple(self.arguments), example)
+        lazy = delayed(own, traverse=False)
+        lazy = functools.partial(delayed(call), lazy) if own.is_large else lazy
+        pieces = [lazy(number, parts) for number, parts in self.pieces.items()]
         first = next(iter(self.arguments.values()))
         if not isinstance(example, np.ndarray):
             import dask.dataframe as dd
 
             like = next(data for data in self.arguments.values() if is_dask_frame(data))
-            pieces = self.delay(task, *options, empty=example)
             divisions = like.divisions if like.known_divisions else None
             return dd.from_delayed(pieces, example, divisions, verify_meta=False)
         import dask.array as da
@@ -203,9 +204,7 @@ class Partitions:
         lengths = first.chunks[0] if is_dask_array(first) else [np.nan] * len(self.pieces)
         blocks = [
             da.from_delayed(piece, (length, *example.shape[1:]), example.dtype, meta=example)
-            for piece, length in zip(
-                self.delay(task, *options, empty=example), lengths, strict=True
-            )
+            for piece, length in zip(pieces, lengths, strict=True)
         ]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
@@ -222,14 +221,9 @@ def _cut(data: Data, name: str) -> tuple[list[Any], Any]:
             "observation and a known number of columns."
         )
     if data.ndim == 2 and data.numblocks[1] > 1:
-        from dask import delayed
-
-        return [delayed(np.hstack)(list(row)) for row in data.to_delayed()], _row_chunks(data)
-    return list(data.to_delayed().ravel()), _row_chunks(data)
-
-
-def _row_chunks(array: Any) -> Any:
-    return None if np.isnan(array.chunks[0]).any() else ("rows", array.chunks[0])
+        data = data.rechunk({1: -1}, method="tasks")
+    bounds = None if np.isnan(data.chunks[0]).any() else ("rows", data.chunks[0])
+    return list(data.to_delayed().ravel()), bounds
 
 
 def partition(arguments: Mapping[str, Data]) -> Partitions:
@@ -251,4 +245,5 @@ def partition(arguments: Mapping[str, Data]) -> Partitions:
                 f"{len(pieces)} partitions that are not the same rows. {_ALIKE}"
             )
     by_number = enumerate(zip(*(own for own, _ in cuts.values()), strict=True))
-    return Partitions(given, {number: list(parts) for number, parts in by_number})
+    graph = {key: task for own, _ in cuts.values() for key, task in own[0].dask.items()}
+    return Partitions(given, {number: list(parts) for number, parts in by_number}, graph)

@@ -1,3 +1,4 @@
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -81,7 +82,24 @@ def test_only_the_sum_of_many_tied_rows_travels(rng, monkeypatch):
     )
     x, y, _ = simulate(rng)
     assert_as_in_memory(cb.alpha_knn, x, y, [[1e200, 0]], k=2)
-    assert [(len(found.rows), found.sums[:, -1].tolist()) for found in received] == [(0, [400])]
+    counts = [(len(found.rows), found.sums[:, -1].tolist()) for found in received]
+    assert counts == [(0, [40, 180, 180]), (0, [400])]  # as offered, and merged
+
+
+@pytest.mark.parametrize("order", ["random", "sorted", "tied"])
+def test_short_offers_from_many_partitions(order, rng, monkeypatch):
+    """In sorted rows one partition holds most of a query's neighbours, and is asked again."""
+    x, y, x_new = simulate(rng, 1500, p=1)
+    x = {"random": rng.permutation(x), "sorted": x, "tied": rng.permutation(x).round(1)}[order]
+    offers, search = [], candidates._search
+    monkeypatch.setattr(candidates, "_search", lambda *a: offers.append(search(*a)) or offers[-1])
+    with dask.config.set(scheduler="synchronous"):
+        lazy = [da.from_array(values, chunks=(100, -1)) for values in (x, y)]
+        found = cb.alpha_knn(*lazy, x_new, k=[3, 60])
+    assert_allclose(found, cb.alpha_knn(x, y, x_new, k=[3, 60]), rtol=1e-9)
+    widths = [offer.lists.ids.shape[1] for offer in offers]
+    assert max(widths[:15]) < 20
+    assert widths[15:] == ([60] * 15 if order == "sorted" else [])
 
 
 @pytest.mark.parametrize("method", ["knn", "gaussian"])

@@ -1,13 +1,16 @@
 import pickle
+import platform
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import get_task_stream, wait
 from numpy.testing import assert_allclose
 
 import codanb as cb
+from codanb._fitting import dask_source
 from codanb._tables import partitions
 
 from ..fitting.models import MODELS, fit, simulate, take
@@ -78,6 +81,48 @@ def test_arrays_of_many_rows(family, rng):
     assert_same(cb.glm(cut(parts), cut(y), family=family), cb.glm(parts, y, family=family), 1e-9)
 
 
+def test_a_sample_of_frames_has_the_levels_and_weights_of_all(rng):
+    """Each partition has categories of its own. A wrong sample would cost iterations."""
+    data = sorted_by_level("poisson", rng, 100_000)
+    data["weights"] = pd.Series(rng.integers(4, size=100_000))
+    data["by"] = pd.Series(rng.choice([7, 9], 100_000))
+    lazy = cut_all(data)
+    lazy["covariates"] = lazy["covariates"].astype({"kind": "category"})
+    found, expected = (fit("poisson", given) for given in (lazy, data))
+    assert_same(found, expected, rtol=1e-9)
+    assert found.n_iter == expected.n_iter
+
+
+def test_shuffled_frames(rng):
+    data = simulate("kl", rng)
+    table = data["x"].join(data["y"])
+    lazy = dd.from_pandas(table, npartitions=3).set_index("age", drop=False)
+    found = cb.kl_regression(lazy["age"], lazy[[*"uvw"]])
+    assert_same(found, cb.kl_regression(table["age"], data["y"]), rtol=1e-9)
+
+
+def test_a_pass_has_one_task_for_each_partition(cluster, rng):
+    data = simulate("logratio", rng)
+    lazy = dd.from_pandas(data["x"].join(data["y"]), npartitions=4).persist()
+    wait(lazy)
+    with get_task_stream(cluster) as stream:
+        cb.logratio_regression(lazy["age"], lazy[[*"uvw"]])
+    assert len(stream.data) == 4 * 4  # the census, the centre, the moments and the residuals
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators differ.")
+def test_workers_reuse_freed_memory():
+    def count_faults(number, piece):
+        np.ones(400_000)
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(20):
+            np.ones(400_000)  # 780 pages
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    resource = pytest.importorskip("resource")
+    assert partitions.partition({"x": cut(np.ones(10))}).reduce(count_faults, max) < 780
+
+
 def test_columns_of_parquet_files_keep_their_partitions(tmp_path, rng):
     data = simulate("kl", rng)
     table = data["x"].join(data["y"])
@@ -104,6 +149,17 @@ def test_a_bad_cell_is_named(name, column, value, message, rng):
         fit("poisson", cut_all(data))
 
 
+@pytest.mark.parametrize("model", ["kl", "logratio"])
+@pytest.mark.parametrize(
+    ("value", "what"), [(np.nan, "a missing"), (-1, "a negative"), (np.inf, "an infinite")]
+)
+def test_a_bad_part_of_the_response_is_named(model, value, what, rng):
+    data = simulate(model, rng)
+    data["y"].loc[200, "v"] = value
+    with pytest.raises(ValueError, match=f"partition 4: y has {what}.*row 68 .*'v'"):
+        fit(model, cut_all(data))
+
+
 def test_errors_of_the_whole(rng):
     data = simulate("kl", rng)
     x, y = data["x"], data["y"]
@@ -114,6 +170,7 @@ def test_errors_of_the_whole(rng):
         ((x, y.assign(v=0.0)), "zero in every row of column 'v'"),
         ((lone, y.assign(v=y["v"] * (1 - lone["flag"]))), "separated.*partition 4, row 68"),
         ((x[:0], y[:0]), "empty"),
+        ((x, y["u"]), "y has 1 part"),
     ]:
         with pytest.raises(ValueError, match=message):
             cb.kl_regression(*map(cut, arguments))
@@ -124,12 +181,14 @@ def test_errors_of_the_whole(rng):
 
 
 def test_tasks_return_only_sums(rng, monkeypatch):
-    """The sample that a fit starts from is the exception, and it stays on the workers."""
-    sizes, call = [], partitions._Task.__call__
+    """The sample that a fit starts from is the exception, and it is bounded."""
+    sizes, sampled, call = [], [], partitions._Task.__call__
 
     def measure(task, number, parts):
         result = call(task, number, parts)
-        if task.function is not partitions._take:
+        if task.function is dask_source._chosen:
+            sampled.append(len(result["y"]))
+        else:
             sizes.append(len(pickle.dumps(result)))
         return result
 
@@ -137,3 +196,4 @@ def test_tasks_return_only_sums(rng, monkeypatch):
     with dask.config.set(scheduler="synchronous"):
         fit("negbin", cut_all(simulate("negbin", rng, 100_000)), errors="robust")
     assert sizes and max(sizes) < 10_000
+    assert sum(sampled) == 2 * (100_000 // 32)  # for the Poisson fit, and then with a dispersion

@@ -12,7 +12,6 @@ from pandas.testing import assert_frame_equal
 
 import codanb as cb
 from codanb._fitting import source
-from codanb._fitting.least_squares import LeastSquares
 from codanb._glm.composition_terms import CompositionTerms, whiten_terms
 from codanb._glm.fit import check_coordinates, read_arguments
 from codanb._glm.foreign import read_family
@@ -87,8 +86,7 @@ def expansion_of(model, data):
     if model not in FAMILIES:
         observations = arguments.read_arguments(data["x"], data["y"], weights, None, None)
         rows = arguments.whiten_predictors(observations, None, 2).rows
-        likelihood = Multinomial.of(rows) if model == "kl" else LeastSquares(2)
-        return partial(likelihood.expand, rows), 2 * rows.design.n_columns
+        return partial(Multinomial.of(rows).expand, rows), 2 * rows.design.n_columns
     family = read_family(FAMILIES[model])
     observations = read_arguments(**data, family=family, coords="ilr", by=None, weights=weights)
     terms = CompositionTerms(check_coordinates(observations, "ilr", None, None, None))
@@ -97,12 +95,13 @@ def expansion_of(model, data):
     likelihood = MeanLikelihood(family.sized(response.magnitude), response)
     if model == "negbin":
         return partial(NegativeBinomial(likelihood).expand, rows, histogram_of(rows)), size + 1
-    return partial((LeastSquares(1) if model == "gaussian" else likelihood).expand, rows), size
+    return partial(likelihood.expand, rows), size
 
 
 @pytest.mark.parametrize(
     ("model", "last"),
-    [*((model, 0.1) for model in MODELS), ("negbin", -9.0), ("negbin", -3.0), ("negbin", 3.5)],
+    [(model, 0.1) for model in MODELS if model != "logratio"]  # which takes no Newton steps
+    + [("negbin", last) for last in (-9.0, -3.0, 3.5)],
 )
 def test_derivatives_match_differences(model, last, rng):
     expand, size = expansion_of(model, simulate(model, rng))

@@ -43,24 +43,16 @@ def _constant_sums(chunk: Chunk, model: Dirichlet) -> tuple[Floats, int]:
 
 def _check(model: Dirichlet, rows: RowSource) -> tuple[float, bool]:
     """The loss's constant, and whether any row can be overdispersed."""
-    (constant, n_can_vary), y = rows.reduce(_constant_sums, model), rows.observations.y
-    assert y is not None
+    constant, n_can_vary = rows.reduce(_constant_sums, model)
     if not np.isfinite(constant):
-        check_response(rows.observations.in_use(y), model.counts, rows.workers)
+        rows.observations.check_y(partial(check_response, counts=model.counts, workers=1))
     return constant, n_can_vary > 0
-
-
-def _check_partition(counts: bool, rows: Observations) -> None:
-    assert rows.y is not None
-    check_response(rows.in_use(rows.y), counts, 1)
 
 
 def _regress(
     arguments: tuple[Data, ...], counts: bool, errors: str | None, workers: int | None
 ) -> DirichletResult:
-    observations = read_anywhere(
-        arguments, partial(_check_partition, counts), "counts" if counts else "y"
-    )
+    observations = read_anywhere(arguments, "counts" if counts else "y")
     errors, y = read_errors(errors, observations), observations.y
     assert y is not None
     if PRECISION in (y.names or ()):
