@@ -60,7 +60,7 @@ class Reader:
     def read(self, number: int, piece: Piece) -> Observations:
         assert self.census is not None
         return replace(
-            under_census(self.open(piece), self.census), first_row=self.first_rows[number]
+            under_census(self.open(piece), self.census), first_row=self.first_rows.get(number, 0)
         )
 
 
@@ -75,8 +75,11 @@ class Spread:
 
     def partitions_of(self, stand_in: Observations) -> Partitions:
         """Without the arguments that this stand-in has dropped, which then need not be read."""
-        names = [name for role, name in self.reader.names.items() if getattr(stand_in, role)]
-        return self.partitions.of_arguments(names)
+        given, names = self.partitions.arguments, self.reader.names.items()
+        kept = {
+            name: given[name] for role, name in names if name in given and getattr(stand_in, role)
+        }
+        return self.partitions if len(kept) == len(given) else partition(kept)
 
     def check_y(self, check: Callable[[Table], object]) -> None:
         self.partitions.collect(_check_y, self.reader, check)

@@ -14,23 +14,28 @@ _MERGED_AT_ONCE = 12
 
 
 def _fuse_inputs(graph: Graph, outputs: list[Any]) -> Graph:
-    """Give each output the chains of tasks that only it needs, such as reading its own file."""
+    """Give each output the chains of tasks that only it needs, such as reading its own file.
+
+    Only its direct inputs may join several chains, so that no reduction loses its parallelism.
+    """
     from dask.optimization import cull
     from dask.task_spec import GraphNode, Task
 
     graph, needs = cull(graph, outputs)
     n_users = Counter(key for keys in needs.values() for key in keys)
 
-    def can_move(key: Any) -> bool:
+    def can_move(key: Any, output: Any) -> bool:
         # What follows a shuffle's barrier has to run on a certain worker.
         is_held = any(getattr(graph.get(own), "block_fusion", False) for own in (key, *needs[key]))
-        return isinstance(graph[key], GraphNode) and len(needs[key]) <= 1 and not is_held
+        is_link = len(needs[key]) <= 1 or key in needs[output]
+        return isinstance(graph[key], GraphNode) and is_link and not is_held
 
     for output in outputs:
         chains, n_own_users = [output], Counter[Any]()
         for user in chains:
             n_own_users.update(needs[user])
-            chains += [k for k in needs[user] if n_own_users[k] == n_users[k] and can_move(k)]
+            own = [key for key in needs[user] if n_own_users[key] == n_users[key]]
+            chains += [key for key in own if can_move(key, output)]
         graph[output] = Task.fuse(*map(graph.pop, chains), key=output)
     return graph
 

@@ -6,9 +6,9 @@ Dask is imported only once a caller has passed one of its objects.
 import functools
 import math
 import sys
+import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from itertools import compress
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -61,6 +61,10 @@ class _Task:
     options: tuple[Any, ...]
     names: tuple[str, ...]
     empty: Any = None
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
 
     @property
     def is_large(self) -> bool:
@@ -69,7 +73,8 @@ class _Task:
 
         return len(cloudpickle.dumps(self)) > _MOST_BYTES_IN_EACH_TASK
 
-    def __call__(self, number: int, parts: list[Data]) -> Any:
+    def __call__(self, number: int, values: list[Any]) -> Any:
+        parts = [*values[0], *values[1:]] if isinstance(values[0], tuple) else values
         lengths = [len(part) for part in parts]
         if len(set(lengths)) > 1:
             other = next(i for i, length in enumerate(lengths) if length != lengths[0])
@@ -87,6 +92,19 @@ class _Task:
                 )
         except ValueError as error:
             raise ValueError(f"In partition {number}: {error}") from None
+
+
+def _on_frames(*arguments: Any, partition_info: Any = None) -> Data:
+    *frames, task = arguments
+    return task(partition_info["number"], frames)
+
+
+def _share_their_source(arguments: list[Data]) -> bool:
+    """Whether they are frames that Dask will keep partitioned alike, however it optimises them."""
+    if not all(map(is_dask_frame, arguments)):
+        return False
+    sources = [{e._name for e in data.expr.walk() if not e.dependencies()} for data in arguments]
+    return all(own == sources[0] for own in sources)
 
 
 def _merge(merge: Callable[..., Any], *partials: Any) -> Any:
@@ -122,7 +140,7 @@ class Partitions:
     """
 
     arguments: Mapping[str, Data]
-    pieces: Mapping[int, list[Any]]  # by number: each argument's partition, delayed
+    pieces: Mapping[int, list[Any]]  # delayed, by number: a tuple of any frames, then each array
     graph: Graph  # computes them
 
     @property
@@ -150,7 +168,7 @@ class Partitions:
         return Table(name, np.ones(shape), shape, columns, index)
 
     def _run(self, task: Callable[..., Any], options: tuple[Any, ...], merge: Any) -> list[Any]:
-        own = _Task(task, options, tuple(self.arguments))
+        own = _Task(task, options, _frames_first(self.arguments))
         return run_pass(self.graph, self.pieces, own, own.is_large, merge)
 
     def collect(self, task: Callable[..., Value], *options: Any) -> dict[int, Value]:
@@ -179,51 +197,80 @@ class Partitions:
     def only(self, numbers: Any) -> "Partitions":
         return replace(self, pieces={number: self.pieces[number] for number in numbers})
 
-    def of_arguments(self, names: list[str]) -> "Partitions":
-        kept = [name in names for name in self.arguments]
-        pieces = {number: list(compress(parts, kept)) for number, parts in self.pieces.items()}
-        return replace(self, arguments=dict(compress(self.arguments.items(), kept)), pieces=pieces)
-
     def join(self, task: Callable[..., Any], example: Data, *options: Any) -> Data:
         """The task's rows as a lazy collection, of the kind and with the columns of `example`."""
+        own = _Task(task, options, _frames_first(self.arguments), example)
+        return self._join_arrays(own) if isinstance(example, np.ndarray) else self._join_frames(own)
+
+    def _delay(self, task: _Task) -> list[Any]:
         from dask import delayed
 
-        own = _Task(task, options, tuple(self.arguments), example)
-        lazy = delayed(own, traverse=False)
-        lazy = functools.partial(delayed(call), lazy) if own.is_large else lazy
-        pieces = [lazy(number, parts) for number, parts in self.pieces.items()]
-        first = next(iter(self.arguments.values()))
-        if not isinstance(example, np.ndarray):
-            import dask.dataframe as dd
+        lazy = delayed(task, traverse=False)
+        lazy = functools.partial(delayed(call), lazy) if task.is_large else lazy
+        return [lazy(number, parts) for number, parts in self.pieces.items()]
 
-            like = next(data for data in self.arguments.values() if is_dask_frame(data))
-            divisions = like.divisions if like.known_divisions else None
-            return dd.from_delayed(pieces, example, divisions, verify_meta=False)
+    def _join_arrays(self, task: _Task) -> Data:
         import dask.array as da
 
+        first, example = next(iter(self.arguments.values())), task.empty
         lengths = first.chunks[0] if is_dask_array(first) else [np.nan] * len(self.pieces)
         blocks = [
             da.from_delayed(piece, (length, *example.shape[1:]), example.dtype, meta=example)
-            for piece, length in zip(pieces, lengths, strict=True)
+            for piece, length in zip(self._delay(task), lengths, strict=True)
         ]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
+    def _join_frames(self, task: _Task) -> Data:
+        """Within the arguments' expression if it can be, so that it shares any shuffle with it."""
+        import dask.dataframe as dd
+        from dask import delayed
 
-def _cut(data: Data, name: str) -> tuple[list[Any], Any]:
-    """The delayed partitions, and where they begin and end if that is known."""
+        given, example, own = list(self.arguments.values()), task.empty, task
+        if not _share_their_source(given):
+            like = next(data for data in given if is_dask_frame(data))
+            divisions = like.divisions if like.known_divisions else None
+            return dd.from_delayed(self._delay(task), example, divisions, verify_meta=False)
+        if task.is_large:  # Dask 2025.1 broadcasts a lone partition, but not a delayed value
+            own = dd.from_delayed([delayed(task, traverse=False)], example, verify_meta=False)
+        return dd.map_partitions(_on_frames, *given, own, meta=example, enforce_metadata=False)
+
+
+def _frames_first(arguments: Mapping[str, Data]) -> tuple[str, ...]:
+    return tuple(sorted(arguments, key=lambda name: is_dask_array(arguments[name])))
+
+
+def _together(*frames: Data) -> tuple[Data, ...]:
+    return frames
+
+
+def _cut_frames(frames: list[Data]) -> list[Any]:
+    """As one expression, so that columns of one frame share one reading, and one shuffle.
+
+    Two runs of a shuffle can put rows in different orders under the same index.
+    """
+    import dask.dataframe as dd
+
+    options = {"enforce_metadata": False, "clear_divisions": True}
+    joint = dd.map_partitions(_together, *frames, meta=frames[0]._meta, **options)
+    # A full optimisation would merge files, and so change the numbers of the partitions.
+    return joint.simplify().to_delayed(optimize_graph=False)
+
+
+def _cut_array(array: Data) -> list[Any]:
+    whole_rows = array.rechunk({1: -1}, method="tasks") if array.ndim == 2 else array
+    return list(whole_rows.to_delayed().ravel())
+
+
+def _bounds(data: Data, name: str) -> tuple[int, Any]:
+    """The number of partitions, and where they begin and end if that is known."""
     if is_dask_frame(data):
-        # A full optimisation may merge the files of one selection of columns but not of another.
-        pieces = data.simplify().to_delayed(optimize_graph=False)
-        return pieces, ("index", data.divisions) if data.known_divisions else None
+        return data.npartitions, ("index", data.divisions) if data.known_divisions else None
     if data.ndim not in (1, 2) or np.isnan(data.shape[1:]).any():
         raise ValueError(
             f"{name} is a Dask array of shape {data.shape}. Pass one with a row for each "
             "observation and a known number of columns."
         )
-    if data.ndim == 2 and data.numblocks[1] > 1:
-        data = data.rechunk({1: -1}, method="tasks")
-    bounds = None if np.isnan(data.chunks[0]).any() else ("rows", data.chunks[0])
-    return list(data.to_delayed().ravel()), bounds
+    return data.numblocks[0], None if np.isnan(data.chunks[0]).any() else ("rows", data.chunks[0])
 
 
 def partition(arguments: Mapping[str, Data]) -> Partitions:
@@ -235,15 +282,17 @@ def partition(arguments: Mapping[str, Data]) -> Partitions:
             f"{lazy} is a Dask collection but {local[0]} is not, so they are partitioned "
             f"differently. {_ALIKE} Or call .compute() on all."
         )
-    cuts = {name: _cut(data, name) for name, data in given.items()}
-    pieces, _ = cuts[lazy]
+    n_partitions, _ = _bounds(given[lazy], lazy)
     known: dict[str, Any] = {}
-    for name, (own, bounds) in cuts.items():
-        if len(own) != len(pieces) or (bounds and known.setdefault(*bounds) != bounds[1]):
+    for name, data in given.items():
+        count, bounds = _bounds(data, name)
+        if count != n_partitions or (bounds and known.setdefault(*bounds) != bounds[1]):
             raise ValueError(
-                f"{name} and {lazy} are partitioned differently, into {len(own)} and "
-                f"{len(pieces)} partitions that are not the same rows. {_ALIKE}"
+                f"{name} and {lazy} are partitioned differently, into {count} and "
+                f"{n_partitions} partitions that are not the same rows. {_ALIKE}"
             )
-    by_number = enumerate(zip(*(own for own, _ in cuts.values()), strict=True))
-    graph = {key: task for own, _ in cuts.values() for key, task in own[0].dask.items()}
-    return Partitions(given, {number: list(parts) for number, parts in by_number}, graph)
+    cuts = [_cut_array(data) for data in given.values() if is_dask_array(data)]
+    if frames := [data for data in given.values() if is_dask_frame(data)]:
+        cuts.insert(0, _cut_frames(frames))
+    graph = {key: task for own in cuts for key, task in own[0].dask.items()}
+    return Partitions(given, dict(enumerate(map(list, zip(*cuts, strict=True)))), graph)

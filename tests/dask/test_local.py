@@ -1,3 +1,4 @@
+import cloudpickle
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -142,6 +143,15 @@ def test_fits_predict_lazily(alpha, rng):
         assert lazy.shape == fit.predict(x_new).shape
         with pytest.raises(ValueError, match="x_new has 1 column"):
             fit.predict(cut(x_new[:, 0]))
+
+
+def test_a_large_fit_is_sent_once(rng):
+    x, y, x_new = simulate(rng, 30_000)
+    fit, x_new = cb.fit_alpha_knn(x, pd.DataFrame(y)), pd.DataFrame(x_new)
+    for lazy in (fit.predict(cut(x_new)), fit.predict(cut(x_new.to_numpy()))):
+        sizes = [len(cloudpickle.dumps(task)) for task in dict(lazy.dask).values()]
+        assert sum(size > y.nbytes for size in sizes) == 1
+        assert_allclose(lazy.compute(), fit.predict(x_new))
 
 
 def test_bad_input(rng):

@@ -6,7 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import get_task_stream, wait
+from distributed import get_task_stream
 from numpy.testing import assert_allclose
 
 import codanb as cb
@@ -93,21 +93,21 @@ def test_a_sample_of_frames_has_the_levels_and_weights_of_all(rng):
     assert found.n_iter == expected.n_iter
 
 
-def test_shuffled_frames(rng):
-    data = simulate("kl", rng)
-    table = data["x"].join(data["y"])
-    lazy = dd.from_pandas(table, npartitions=3).set_index("age", drop=False)
-    found = cb.kl_regression(lazy["age"], lazy[[*"uvw"]])
-    assert_same(found, cb.kl_regression(table["age"], data["y"]), rtol=1e-9)
-
-
-def test_a_pass_has_one_task_for_each_partition(cluster, rng):
-    data = simulate("logratio", rng)
-    lazy = dd.from_pandas(data["x"].join(data["y"]), npartitions=4).persist()
-    wait(lazy)
-    with get_task_stream(cluster) as stream:
-        cb.logratio_regression(lazy["age"], lazy[[*"uvw"]])
-    assert len(stream.data) == 4 * 4  # the census, the centre, the moments and the residuals
+@pytest.mark.parametrize(
+    "settings", [{}, {"scheduler": "threads", "dataframe.shuffle.method": "disk"}]
+)
+def test_columns_of_a_shuffled_frame_keep_their_rows(settings, rng):
+    """Each run of a shuffle may order the rows of a key anew, which their index does not show."""
+    data = simulate("kl", rng, 2000)
+    table = data["x"].join(data["y"]).assign(key=rng.integers(30, size=2000))
+    expected = cb.logratio_regression(table["age"] * 2, table[[*"uvw"]])
+    with dask.config.set(settings):
+        lazy = dd.from_pandas(table, npartitions=8)
+        keys = dd.from_pandas(pd.DataFrame({"key": range(30)}), npartitions=8)
+        for rows in (lazy.set_index("key"), lazy.merge(keys, on="key")):
+            assert_same(cb.logratio_regression(rows["age"] * 2, rows[[*"uvw"]]), expected, 1e-9)
+            both = rows.assign(share=expected.predict(rows["age"])["u"]).compute()
+            assert_allclose(both["share"], expected.predict(both["age"])["u"])
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators differ.")
@@ -128,8 +128,10 @@ def test_columns_of_parquet_files_keep_their_partitions(tmp_path, rng):
     table = data["x"].join(data["y"])
     dd.from_pandas(table, npartitions=12).to_parquet(tmp_path)
     lazy = dd.read_parquet(tmp_path)
-    found = cb.kl_regression(lazy["age"], lazy[[*"uvw"]])
-    assert_same(found, cb.kl_regression(table["age"], data["y"]), rtol=1e-9)
+    with get_task_stream() as stream:
+        found = cb.logratio_regression(lazy["age"], lazy[[*"uvw"]])
+    assert_same(found, cb.logratio_regression(table["age"], data["y"]), rtol=1e-9)
+    assert len(stream.data) == 4 * 12  # each pass reads and sums a file in one task
 
 
 @pytest.mark.parametrize(
