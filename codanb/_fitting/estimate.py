@@ -1,7 +1,8 @@
 """The one estimate: coefficients on a design, their whole covariance, and how to test them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,27 @@ from .sandwich import Borrowing, Meat, row_meat, with_bread
 from .source import RowSource
 
 ERRORS = ("model", "robust", "HC0")
+_TINY = np.finfo(np.float64).tiny
+LEAST_SHARE_LEFT = 0.02  # of a variance, where the fit would hide it all
+
+
+class Scales(NamedTuple):
+    """How well each row's variance is known, where a regression of its own gives it.
+
+    Each is a matrix on the design. A contrast's quadratic form in it, over that in `inverse_gram`,
+    is a mean over the rows, weighted by how much each decides the contrast.
+    """
+
+    inverse_gram: Floats
+    leverage: Floats  # the share of a row's variance that fitting the mean has hidden
+    noise: Floats  # one over the residuals that its variance rests on
+
+
+class Reference(NamedTuple):
+    """Student's t for some contrasts, and what their standard errors are multiplied by."""
+
+    df: Any  # None for the normal distribution
+    widening: Any = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +56,25 @@ class Estimate:
     n_iter: int
     # Tests and intervals take the standard errors times this, where a scale is biased low.
     widening: float = 1.0
+    scales: Scales | None = None  # they give each contrast its own df and widening
+
+    def reference(self, quadratic_forms: Callable[[Floats], Any]) -> Reference:
+        """For the contrasts that have these forms in a matrix, by Satterthwaite's rule."""
+        if self.scales is None:
+            return Reference(self.df, self.widening)
+        total, hidden, noise = (np.maximum(quadratic_forms(m), _TINY) for m in self.scales)
+        left = np.maximum(1 - hidden / total, LEAST_SHARE_LEFT)
+        most = np.inf if self.errors == "model" else self.df
+        return Reference(np.clip(left * total / noise, 1.0, most), left**-0.5)
+
+    def reference_of(self, gradients: Floats) -> Reference:
+        """For each of a stack of linear functions of `coef`."""
+
+        def forms(matrix: Floats) -> Floats:
+            sizes = np.maximum(np.abs(gradients).max(axis=(1, 2), keepdims=True), _TINY)
+            return (matrix @ (gradients / sizes) * (gradients / sizes)).sum(axis=(1, 2))
+
+        return self.reference(forms)
 
     @property
     def whole(self) -> Covariance:
@@ -59,7 +100,7 @@ class Estimate:
     def deviations(self, gradients: Floats) -> Floats:
         """The standard error of each of a stack of linear functions of `coef`."""
         flat = gradients.reshape(len(gradients), self.coef.size)
-        sizes = np.maximum(np.abs(flat).max(axis=1), np.finfo(np.float64).tiny)
+        sizes = np.maximum(np.abs(flat).max(axis=1), _TINY)
         flat = flat.T / sizes
         return sizes * np.sqrt(np.maximum((self.whole.times(flat) * flat).sum(axis=0), 0.0))
 

@@ -1,6 +1,6 @@
 """Wald tests and intervals."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,21 +14,25 @@ _LEAST_EIGENVALUE = 1e-12  # of a correlation matrix; any less is rounding
 _BORROWED_PER_PART = 0.4  # chosen by simulating the size of tests
 
 
-def critical_value(df: float | None, level: float) -> float:
-    """From the t distribution with `df`, or else the normal."""
-    from scipy import special
-
+def read_level(level: float) -> float:
     level = read_number(level, "level")
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level:g}.")
-    tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
+    return level
+
+
+def critical_value(df: Any, level: float) -> Any:
+    """From the t distribution with `df`, or else the normal."""
+    from scipy import special
+
+    tail = (1 - read_level(level)) / 2
+    return -(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
 
 
 def wald(
-    estimate: Floats, stderr: Floats, df: float | None, level: float, widening: float = 1.0
+    estimate: Floats, stderr: Floats, df: Any, level: float, widening: Any = 1.0
 ) -> dict[str, Floats]:
-    """Two-sided tests and intervals."""
+    """Two-sided tests and intervals. `df` and `widening` may differ between the estimates."""
     from scipy import special
 
     margin = stderr * widening * critical_value(df, level)
@@ -41,6 +45,11 @@ def wald(
         "lower": estimate - margin,
         "upper": estimate + margin,
     }
+
+
+def term_columns(estimate: Estimate, level: float) -> dict[str, Floats]:
+    df, widening = estimate.reference(lambda matrix: estimate.design.term_variances(matrix[None]))
+    return wald(estimate.term_coef(), estimate.term_stderr(), df, level, widening)
 
 
 class JointTest(NamedTuple):
@@ -60,11 +69,8 @@ def _quadratic_form(covariance: Floats, values: Floats) -> float:
     return float((np.square(vectors.T @ (values / scale[:, None])) / eigenvalues[:, None]).sum())
 
 
-def _wald_statistics(estimate: Estimate, terms: Ints) -> tuple[float, float]:
+def _wald_statistics(estimate: Estimate, basis: Floats) -> tuple[float, float]:
     """Wald's statistic, and the one that the p-value is taken from."""
-    # Any basis of the contrasts gives the same test, and an orthonormal one keeps its digits.
-    contrasts = estimate.design.to_terms(np.eye(len(estimate.coef)))[terms]
-    basis = np.linalg.qr(contrasts.T)[0].T
     values, covariance = basis @ estimate.coef, estimate.whole
     if isinstance(covariance, Kronecker):
         root = np.linalg.cholesky(basis @ covariance.within @ basis.T)
@@ -106,10 +112,18 @@ def joint_test(estimate: Estimate, terms: Ints) -> JointTest:
     estimated = {"robust": df, "model": n_scales, "HC0": 1}[estimate.errors]
     if freedom is not None and (df if estimate.n_clusters else estimated) > freedom:
         return JointTest(np.nan, df, np.nan)
-    statistic, corrected = _wald_statistics(estimate, terms)
+    # Any basis of the contrasts gives the same test, and an orthonormal one keeps its digits.
+    basis = np.linalg.qr(estimate.design.to_terms(np.eye(len(estimate.coef)))[terms].T)[0].T
+    statistic, corrected = _wald_statistics(estimate, basis)
     if freedom is None:
         return JointTest(statistic / df, df, float(special.chdtrc(df, statistic)))
     rank = min(estimated, df // estimated)
     denominator = max(rank * (freedom - estimated - 1) + 2, 1)
     ratio = corrected * denominator / (freedom * rank * df * estimate.widening**2)
-    return JointTest(statistic / df, df, float(special.fdtrc(df, denominator, ratio)))
+    pvalue = special.fdtrc(df, denominator, ratio)
+    if estimate.scales is not None:
+        metric = basis.T @ np.linalg.solve(basis @ estimate.scales.inverse_gram @ basis.T, basis)
+        own = estimate.reference(lambda matrix: (metric * matrix).sum())
+        scaled = special.fdtrc(df, own.df, corrected / (df * own.widening**2))
+        pvalue = scaled if estimate.errors == "model" else np.maximum(pvalue, scaled)
+    return JointTest(statistic / df, df, float(pvalue))

@@ -12,7 +12,7 @@ from .._runtime.typing import Floats, Labelled
 from .._tables.labels import label
 from .._tables.names import quote
 from .estimate import Estimate
-from .inference import JointTest, joint_test, wald
+from .inference import JointTest, joint_test, term_columns
 
 # A term's name, and its positions among a layout's names.
 Group = tuple[Hashable, Sequence[int]]
@@ -91,10 +91,7 @@ class RegressionResult:
         return covariate_groups(self._estimate)
 
     def _columns(self, level: float) -> dict[str, Floats]:
-        estimate = self._estimate
-        return wald(
-            estimate.term_coef(), estimate.term_stderr(), estimate.df, level, estimate.widening
-        )
+        return term_columns(self._estimate, level)
 
     def _summary(self, level: float) -> dict[str, Floats]:
         return {name: values.T.ravel() for name, values in self._columns(level).items()}

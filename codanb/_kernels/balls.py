@@ -102,8 +102,8 @@ def find_balls(
 ) -> tuple[int, Ints, Ints]:
     """Add to `out[query]` the nodes that are inside its ball, and list the leaves on its edge.
 
-    It goes from query `first` until the list is long `enough`. `edges[query]` gets the k-th distance,
-    and the weight of a row there. Returns the next query, the leaves, and the query of each.
+    It goes from query `first` until the list is long `enough`. `edges[query]` gets the k-th
+    distance, and a row's weight there. Returns the next query, the leaves, and the query of each.
     """
     n_leaves = len(tree.starts) - 1
     nodes, kept = np.empty(n_leaves, np.int64), np.empty(n_leaves, np.int64)

@@ -45,7 +45,7 @@ class SummedTree(NamedTuple):
     def _add_edges(
         self, cut: Ints, cutters: Ints, queries: Queries, edges: Floats, sums: Floats
     ) -> None:
-        """Leaf by leaf, so that a row's terms are made once, and used while they are in the cache."""
+        """Leaf by leaf, so that a row's terms are made once, and used from the cache."""
         tree, powers = self.tree, self.sources.powers
         order, starts = gather(cut, len(tree.starts) - 1)
         askers, leaves = cutters[order], np.flatnonzero(np.diff(starts))

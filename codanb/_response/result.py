@@ -8,7 +8,7 @@ import numpy as np
 
 from .._fitting.census import keep_rows
 from .._fitting.estimate import Estimate
-from .._fitting.inference import critical_value, wald
+from .._fitting.inference import read_level, wald
 from .._fitting.layout import Layout
 from .._fitting.observations import Observations, assemble
 from .._fitting.result import RegressionResult, frame, plain_index, row_index
@@ -172,7 +172,7 @@ class ResponseResult(RegressionResult):
         A frame whose columns are mean, lower and upper, and within each the parts.
         """
         rows, estimate, n_parts = self._read(x_new, "x_new", workers), self._complete, self._n_parts
-        options = estimate.whole.matrix, estimate.widening * critical_value(estimate.df, level)
+        options = estimate.whole.matrix, read_level(level)
         width = n_parts**2 * (len(estimate.coef) + 2)
         with serial_blas():
             values = self._map(rows, workers, share_intervals, (3, n_parts), *options, width=width)
@@ -215,7 +215,8 @@ class ResponseResult(RegressionResult):
             rows = self._rows(observations, workers, 2 * n_parts * len(estimate.coef))
             names, values, gradients = marginal_effects(rows, estimate, x)
             deviations = estimate.deviations(gradients.reshape(values.size, -1))
-        columns = wald(values.ravel(), deviations, estimate.df, level, estimate.widening)
+            df, widening = estimate.reference_of(gradients.reshape(-1, *estimate.coef.shape))
+        columns = wald(values.ravel(), deviations, df, level, widening)
         return frame(columns, product_index(plain_index(names, "term"), self._parts()))
 
     def _describe(self, title: str) -> str:

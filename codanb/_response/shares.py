@@ -9,6 +9,7 @@ import numpy as np
 
 from .._fitting.design import as_matrix
 from .._fitting.estimate import Estimate
+from .._fitting.inference import critical_value
 from .._fitting.source import Chunk
 from .._kernels.logratio import softmax_in_place
 from .._runtime.typing import Floats
@@ -34,9 +35,7 @@ def log_shares(chunk: Chunk, estimate: Estimate) -> Floats:
     return log_softmax(np.vstack([np.zeros(chunk.size), eta]), axis=0).T
 
 
-def share_intervals(
-    chunk: Chunk, estimate: Estimate, covariance: Floats, critical: float
-) -> Floats:
+def share_intervals(chunk: Chunk, estimate: Estimate, covariance: Floats, level: float) -> Floats:
     """The mean, lower and upper shares of each row, by the delta method on each share's logit."""
     from scipy.special import expit, softmax
 
@@ -62,7 +61,8 @@ def share_intervals(
     logits = logs - np.log1p(-shares)
     variances[rows, top] = of_mix[:, 0]
     logits[rows, top] = logs[rows, top] - np.logaddexp.reduce(others, axis=1)
-    margin = critical * np.sqrt(np.maximum(variances, 0.0))
+    df, widening = estimate.reference(lambda matrix: (x @ matrix * x).sum(axis=1, keepdims=True))
+    margin = widening * critical_value(df, level) * np.sqrt(np.maximum(variances, 0.0))
     return np.stack([shares, expit(logits - margin), expit(logits + margin)], axis=1)
 
 

@@ -2,7 +2,7 @@
 
 from .._fitting.covariance import Blocks, Dense, Kronecker
 from .._fitting.design import Design
-from .._fitting.estimate import Estimate
+from .._fitting.estimate import Estimate, Scales
 from .._fitting.layout import Layout
 from .._fitting.sandwich import Borrowing
 from .._tables import Encoding
@@ -58,6 +58,7 @@ def _estimate_agrees(estimate: Estimate) -> bool:
         fits = covariance.blocks.shape == (n_predictors, *within)
     if estimate.borrowing is not None:
         fits &= [matrix.shape for matrix in estimate.borrowing] == [within, within, between]
+    fits &= all(matrix.shape == within for matrix in estimate.scales or ())
     return fits and n_columns == estimate.design.n_columns and n_predictors > 0
 
 
@@ -102,6 +103,7 @@ _COVARIANCE = OneOf(
     Kind("block_covariance", Blocks, {"blocks": Array(3)}),
 )
 _BORROWING = Kind("borrowing", Borrowing, dict.fromkeys(["borrowed", "usual", "pooled"], MATRIX))
+_SCALES = Kind("scales", Scales, dict.fromkeys(["inverse_gram", "leverage", "noise"], MATRIX))
 ESTIMATE = Kind(
     "estimate",
     Estimate,
@@ -117,6 +119,7 @@ ESTIMATE = Kind(
         "converged": FLAG,
         "n_iter": INTEGER,
         "widening": NUMBER,
+        "scales": Maybe(_SCALES),
     },
     agrees=_estimate_agrees,
 )

@@ -55,6 +55,7 @@ def _dirichlet_agrees(fit: DirichletResult) -> bool:
         and design.layout.of_precision
         and not design.layout.derived
         and (fit._cross is None or fit._cross.shape == (design.n_columns, fit._estimate.coef.size))
+        and (fit._bias is None or fit._bias.shape == (design.n_columns, 1))
         and (own is None or (_reads_alike(own.design, design) and own.coef.shape[1] == 1))
     )
 
@@ -91,7 +92,7 @@ DIRICHLET = Kind(
         "precision_design": ("_precision_design", DESIGN),
         "precision": ("_precision", Maybe(ESTIMATE)),
         "cross_covariance": ("_cross", Maybe(MATRIX)),
-        "precision_bias": ("_bias", NUMBER),
+        "precision_bias": ("_bias", Maybe(MATRIX)),
     },
     agrees=_dirichlet_agrees,
 )

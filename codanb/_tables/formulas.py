@@ -74,7 +74,7 @@ def _check_same_state(spec: Any, fitted: Any, name: str) -> None:
             if factor in theirs and not _equal(ours[factor], theirs[factor]):
                 raise ValueError(
                     f"{name} encodes {factor} with other levels or constants than the fit did. "
-                    "Pass the frame itself, and it is encoded as the fit's was."
+                    "Make it with the model_spec of the matrix that was fitted."
                 )
 
 

@@ -63,3 +63,29 @@ def test_high_precision_gives_the_normal_model_in_small_samples(rng):
     np.testing.assert_allclose(fit.mean_interval(x), normal.mean_interval(x), atol=1e-9)
     ours, theirs = fit.marginal_effects(x), normal.marginal_effects(x)
     np.testing.assert_allclose(ours[columns], theirs[columns], rtol=1e-5)
+
+
+def test_a_level_with_its_own_precision_is_as_if_fitted_alone(rng):
+    x = 1.0 * (np.arange(60) < 3)
+    y = cb.alr_inv(rng.normal(0, 1e-4 * (1 + x[:, None])))
+    fit = cb.dirichlet_regression(x, y, precision=x)
+    for level in 0, 1:
+        own = cb.alr(y[x == level])[:, 0]
+        interval = stats.t.interval(0.95, len(own) - 1, own.mean(), stats.sem(own))
+        ends = fit.mean_interval([level]).to_numpy().reshape(3, 2)[1:, 1]
+        np.testing.assert_allclose(np.log(ends / (1 - ends)), interval, rtol=1e-4)
+    ours, effect = fit.summary().iloc[1], fit.marginal_effects(x).iloc[1]
+    np.testing.assert_allclose([effect.pvalue, fit.tests().pvalue["all"]], ours.pvalue, rtol=1e-4)
+
+
+@pytest.mark.parametrize("errors", ["model", "robust"])
+@pytest.mark.parametrize("kind", ["small level", "skewed"])
+def test_tests_have_their_size_with_few_rows_behind_a_precision(kind, errors):
+    rng, rejected = np.random.default_rng(0), []
+    for _ in range(300):
+        x = rng.lognormal(size=39) if kind == "skewed" else 1.0 * (np.arange(60) < 3)
+        y = rng.gamma([8, 6, 4, 2], size=(len(x), 4))
+        fit = cb.dirichlet_regression(x, y, precision=x, errors=errors)
+        rejected.append([test.pvalue < 0.05 for _, test in fit._tests()])
+    sizes = np.mean(rejected, axis=0)
+    assert ((sizes > 0.005) & (sizes < 0.085)).all(), sizes

@@ -2,10 +2,6 @@
 
 Each has the engine's sandwich on its own design, with its own leverages. Their meats are joined,
 because the two sets of coefficients are correlated.
-
-Maximum likelihood overstates the precision, as it understates a normal variance by (n - p) / n.
-Estimates and standard errors stay its own, but tests and intervals are corrected so that they are
-exact in the limit of a high, constant precision, where the model is a normal one.
 """
 
 from dataclasses import dataclass, replace
@@ -24,13 +20,14 @@ from ..._kernels.design import weighted_sums
 from ..._runtime.typing import Floats
 from ..._tables import conform
 from .likelihood import Dirichlet
+from .small_samples import correct
 
 
 class Estimates(NamedTuple):
     mean: Estimate
     precision: Estimate | None = None  # None if it is infinite
     cross: Floats | None = None  # their covariance, with a row for each of the precision's columns
-    bias: float = 0.0  # of the log precision
+    bias: Floats | None = None  # of the precision's coefficients
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,20 +100,6 @@ def _sandwich(
     return symmetric(np.block([[mean.matrix, cross.T], [cross, own.matrix]])), [mean, own]
 
 
-def _correct(found: Estimates, own_variance: float) -> Estimates:
-    """`own_variance` is the likelihood's, for a change of all rows' log precision alike."""
-    mean, precision = found.mean, found.precision
-    assert precision is not None
-    n_rows, (n_columns, n_free) = mean.n_observations, mean.coef.shape
-    inflation = n_rows / (n_rows - n_columns)
-    # The square root is 1 in the normal limit, and more where counting adds noise.
-    bias = float(np.log(inflation) * np.sqrt(own_variance * n_rows * n_free / 2))
-    if mean.errors == "model":
-        df, widening = (n_rows - n_columns) * n_free / len(precision.coef), float(inflation**0.5)
-        mean, precision = (replace(own, df=df, widening=widening) for own in (mean, precision))
-    return Estimates(mean, precision, found.cross, bias)
-
-
 def estimates_from(model: Dirichlet, data: Whitened, minimum: Minimum, errors: str) -> Estimates:
     size, empty = model.n_mean, np.empty((0, 0))
     covariance = bread = inverse(minimum.expansion.hessian)
@@ -148,5 +131,8 @@ def estimates_from(model: Dirichlet, data: Whitened, minimum: Minimum, errors: s
     precision = replace(
         mean, design=model.precision, coef=solutions[1].coef, covariance=own, borrowing=None
     )
-    found = Estimates(mean, precision, covariance[size:, :size].copy())
-    return found if errors == "HC0" else _correct(found, 1 / inverse(bread[size:, size:])[0, 0])
+    cross = covariance[size:, :size].copy()
+    if errors == "HC0":
+        return Estimates(mean, precision, cross)
+    mean, precision, bias = correct(model, data, mean, precision, bread[size:, size:])
+    return Estimates(mean, precision, cross, bias)

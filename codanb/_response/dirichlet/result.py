@@ -1,14 +1,14 @@
 """What the two Dirichlet regressions return."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..._fitting.design import Design
 from ..._fitting.estimate import Estimate
-from ..._fitting.inference import JointTest, wald
+from ..._fitting.inference import JointTest, term_columns
 from ..._fitting.observations import Observations, read_observations
 from ..._fitting.result import covariate_groups, joint_tests, plain_index
 from ..._fitting.source import Chunk
@@ -64,7 +64,7 @@ class DirichletResult(ResponseResult):
     _precision_design: Design = field(kw_only=True)
     _precision: Estimate | None = field(kw_only=True)  # None if it is infinite
     _cross: Floats | None = field(kw_only=True)  # as in `Estimates`
-    _bias: float = field(kw_only=True)
+    _bias: Floats | None = field(kw_only=True)
 
     @property
     def _counts(self) -> bool:
@@ -93,13 +93,17 @@ class DirichletResult(ResponseResult):
         terms = plain_index(self._precision_design.names, "term")
         return super()._index().append(product_index(plain_index([PRECISION], "part"), terms))
 
+    def _unbiased_precision(self) -> Estimate | None:
+        if self._precision is None or self._bias is None:
+            return self._precision
+        return replace(self._precision, coef=self._precision.coef - self._bias)
+
     def _summary(self, level: float) -> dict[str, Floats]:
-        coef, estimate = self._precision_terms(), self._precision
+        coef, estimate = self._precision_terms(), self._unbiased_precision()
         if estimate is None:
             own = dict.fromkeys(["stderr", "pvalue", "lower", "upper"], np.full(len(coef), np.nan))
         else:
-            centres, stderr = np.append(coef[0] - self._bias, coef[1:]), estimate.term_stderr()
-            own = wald(centres, stderr[:, 0], estimate.df, level, estimate.widening)
+            own = term_columns(estimate, level)
         own["coef"] = coef
         return {name: np.append(mean, own[name]) for name, mean in super()._summary(level).items()}
 
@@ -117,7 +121,7 @@ class DirichletResult(ResponseResult):
         return label(matrix, index, index)
 
     def _tests(self) -> list[tuple[Hashable, JointTest]]:
-        own = self._precision
+        own = self._unbiased_precision()
         found = [] if own is None else joint_tests(own, covariate_groups(own))
         return super()._tests() + [(f"{PRECISION}:{name}", test) for name, test in found]
 
