@@ -52,6 +52,7 @@ def _geometry(y: Floats, zeros: Floats) -> Calls:
         yield partial(of_one, y)
     for of_two in perturb, aitchison_distance, aitchison_inner, kl_divergence, js_divergence:
         yield partial(of_two, y, y)
+    yield lambda: clr(_rows(2, 2000))
     basis = helmert_basis(y.shape[1])
     yield lambda: ilr_inv(ilr(y, basis=basis), basis=basis)
     yield lambda: power(y, 2)

@@ -25,21 +25,31 @@ class Stored(NamedTuple):
 
 
 @kernel
+def window(values: Floats, start: int) -> Floats:
+    """A block of an array that has a row for each variable."""
+    block = np.empty((len(values), min(BLOCK, values.shape[1] - start)), values.dtype)
+    for j in range(len(block)):
+        np.copyto(block[j], values[j, start : start + BLOCK])
+    return block
+
+
+@kernel
+def store(block: Floats, out: Floats, start: int) -> None:
+    """The reverse of `window`."""
+    for j in range(len(block)):
+        np.copyto(out[j, start : start + BLOCK], block[j])
+
+
+@kernel
 def load(table: Stored, start: int) -> Floats:
     """The block that begins at observation `start`."""
-    values = table.values
     if table.by_column:
-        block = np.empty((len(values), min(BLOCK, values.shape[1] - start)))
-        for j in range(len(block)):
-            column = values[j, start:]
-            for i in range(block.shape[1]):
-                block[j, i] = column[i]
-    else:
-        source = values[start : start + BLOCK]
-        block = np.empty((source.shape[1], len(source)))
-        for j in range(len(block)):
-            for i in range(len(source)):
-                block[j, i] = source[i, j]
+        return window(table.values, start)
+    source = table.values[start : start + BLOCK]
+    block = np.empty((source.shape[1], len(source)))
+    for j in range(len(block)):
+        for i in range(len(source)):
+            block[j, i] = source[i, j]
     return block
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.typing import Floats, Ints
-from .blocks import BLOCK, Stored, add_products, combine, load, scaled
-from .jit import kernel
+from .blocks import BLOCK, Stored, add_products, combine, load, scaled, store, window
+from .jit import Switch, kernel
 from .logratio import take_logs
 
 BASELINE = -1
@@ -54,30 +54,18 @@ def _standardise(block: Floats, centre: Floats, scale: Floats, out: Floats, star
 
 
 @kernel
-def _store(block: Floats, out: Floats, start: int) -> None:
-    for j in range(len(block)):
-        target = out[j, start:]
-        for i in range(block.shape[1]):
-            target[i] = block[j, i]
-
-
-@kernel
-def write_dense(
+def _write_dense(
     covariates: Stored,
     derived: Stored,
-    take_ilr: bool,
+    take_ilr: Switch,
     centre: Floats,
     scale: Floats,
     matrix: Floats,
     out: Floats,
 ) -> None:
-    """`matrix.T @ [1, (x - centre) / scale]`, where x is both tables side by side.
-
-    An empty matrix stands for the identity.
-    """
     for start in range(0, out.shape[1], BLOCK):
         first, second = load(covariates, start), load(derived, start)
-        second = _ilr(second) if take_ilr else second
+        second = second if take_ilr is None else _ilr(second)
         split, size = first.shape
         block, at = (np.empty((len(matrix), size)), 0) if len(matrix) else (out, start)
         ones = block[0, at:]
@@ -86,18 +74,15 @@ def write_dense(
         _standardise(first, centre, scale, block[1:], at)
         _standardise(second, centre[split:], scale[split:], block[1 + split :], at)
         if len(matrix):
-            _store(combine(matrix, block), out, start)
+            store(combine(matrix, block), out, start)
 
 
-@kernel
-def window(values: Floats, start: int) -> Floats:
-    """A block of an array that has a row for each variable."""
-    block = np.empty((len(values), min(BLOCK, values.shape[1] - start)), values.dtype)
-    for j in range(len(block)):
-        row = values[j, start:]
-        for i in range(block.shape[1]):
-            block[j, i] = row[i]
-    return block
+def write_dense(covariates: Stored, derived: Stored, take_ilr: bool, *rest: Floats) -> None:
+    """Given `centre, scale, matrix, out`, write `matrix.T @ [1, (x - centre) / scale]`.
+
+    x is both tables side by side. An empty matrix stands for the identity.
+    """
+    _write_dense(covariates, derived, take_ilr or None, *rest)
 
 
 @kernel
@@ -174,7 +159,7 @@ def linear_predictors(terms: Terms, coef: Floats) -> Floats:
     """`(design @ coef).T`."""
     out = np.empty((coef.shape[1], terms.dense.shape[1]))
     for start in range(0, out.shape[1], BLOCK):
-        _store(predict(block_of(terms, start), coef), out, start)
+        store(predict(block_of(terms, start), coef), out, start)
     return out
 
 

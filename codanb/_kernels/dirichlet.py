@@ -13,7 +13,7 @@ lose no digits as the precision or the counts grow. `constant_terms` has the res
 design that holds the columns of the mean and those of the precision.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from .elementary import (
     stirling_remainder,
     stirling_series,
 )
-from .jit import kernel
+from .jit import Switch, kernel
 from .multinomial import close, softmax
 
 # The rows of `_Derivatives.of_row`. The last two are in the log of the precision.
@@ -39,6 +39,8 @@ _LOSS, _SLOPE, _CURVATURE = range(3)
 MULTINOMIAL = 200.0
 # Smaller shares and precisions count only through their logs. These keep ratios finite.
 _LEAST_SHARE, _LEAST_PRECISION = 1e-200, 1e-100
+
+_Sums = tuple[Any, ...]  # a number, and five arrays
 
 
 class Point(NamedTuple):
@@ -70,8 +72,7 @@ def _fitted(block: Terms, joined: Terms, parts: Floats, point: Point) -> _Fitted
     shares, logs, observed = np.empty(parts.shape), np.empty(parts.shape), np.empty(parts.shape)
     precision, last = np.empty(len(log_precision)), len(eta)
     for k in range(last):
-        for i in range(len(precision)):
-            shares[k, i] = eta[k, i]
+        np.copyto(shares[k], eta[k])
     normalisers = softmax(shares[:last])
     for k in range(last):
         for i in range(len(precision)):
@@ -83,9 +84,7 @@ def _fitted(block: Terms, joined: Terms, parts: Floats, point: Point) -> _Fitted
         log_precision[i] = min(log_precision[i], highest)
         precision[i] = max(exp(log_precision[i]), _LEAST_PRECISION)
     for k in range(len(parts)):
-        source = parts[point.order[k]]
-        for i in range(len(precision)):
-            observed[k, i] = source[i]
+        np.copyto(observed[k], parts[point.order[k]])
     return _Fitted(shares, logs, precision, log_precision, observed, close(observed))
 
 
@@ -206,8 +205,8 @@ def _of_counts(fitted: _Fitted) -> _Derivatives:
 
 
 @kernel
-def _derivatives(fitted: _Fitted, counts: bool) -> _Derivatives:
-    return _of_counts(fitted) if counts else _of_shares(fitted)
+def _derivatives(fitted: _Fitted, counts: Switch) -> _Derivatives:
+    return _of_shares(fitted) if counts is None else _of_counts(fitted)
 
 
 @kernel
@@ -224,15 +223,9 @@ def _through_softmax(values: Floats, shares: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel(math="sums")
-def expansion_sums(
-    terms: Terms, joined: Terms, y: Stored, weights: Floats, point: Point
-) -> tuple[float, Floats, Floats, Floats, Floats, Floats]:
-    """Weighted sums of the loss, of its gradients for the mean and the precision, and three more.
-
-    A row's Hessian in the mean's linear predictors is `diag(d) - v share' - share v'`. The first
-    two are the sums of `kron(x x', d)` and of `kron(x x', v share' + share v')`. The last is that
-    of `kron(x x', h)` on the joined design, with h the Hessian's column for the log precision.
-    """
+def _expansion_sums(
+    terms: Terms, joined: Terms, y: Stored, weights: Floats, point: Point, counts: Switch
+) -> _Sums:
     n_free, size, total = point.mean.shape[1], point.mean.size, 0.0
     of_mean, of_precision = np.zeros(point.mean.shape), np.zeros(point.precision.shape)
     diagonal, outer = np.zeros((size, terms.n_columns)), np.zeros((size, size))
@@ -240,7 +233,7 @@ def expansion_sums(
     for start in range(0, len(weights), BLOCK):
         block, both, row_weights = block_of(terms, start), block_of(joined, start), weights[start:]
         fitted = _fitted(block, both, load(y, start), point)
-        slopes, curvatures, of_row = _derivatives(fitted, point.counts)
+        slopes, curvatures, of_row = _derivatives(fitted, counts)
         shares, weighted = fitted.shares, scaled(of_row, row_weights)
         gradient, slope_totals = _through_softmax(scaled(slopes, row_weights), shares)
         column, totals = _through_softmax(scaled(curvatures, row_weights), shares)
@@ -261,23 +254,35 @@ def expansion_sums(
     return total, of_mean, of_precision, diagonal, outer, mixed
 
 
-@kernel
-def row_values(terms: Terms, joined: Terms, y: Stored, point: Point) -> Floats:
-    """A row for the gradient in each free part's linear predictor, then for that in the log
-    precision, and then for the loss.
+def expansion_sums(terms: Terms, joined: Terms, y: Stored, weights: Floats, point: Point) -> _Sums:
+    """Weighted sums of the loss, of its gradients for the mean and the precision, and three more.
+
+    A row's Hessian in the mean's linear predictors is `diag(d) - v share' - share v'`. The first
+    two are the sums of `kron(x x', d)` and of `kron(x x', v share' + share v')`. The last is that
+    of `kron(x x', h)` on the joined design, with h the Hessian's column for the log precision.
     """
+    return _expansion_sums(terms, joined, y, weights, point, point.counts or None)
+
+
+@kernel
+def _row_values(terms: Terms, joined: Terms, y: Stored, point: Point, counts: Switch) -> Floats:
     n_free = point.mean.shape[1]
     out = np.empty((n_free + 2, terms.dense.shape[1]))
     for start in range(0, out.shape[1], BLOCK):
         fitted = _fitted(block_of(terms, start), block_of(joined, start), load(y, start), point)
-        slopes, _, of_row = _derivatives(fitted, point.counts)
+        slopes, _, of_row = _derivatives(fitted, counts)
         gradient, _ = _through_softmax(slopes, fitted.shares)
         for k in range(len(out)):
             source = gradient[k] if k < n_free else of_row[_SLOPE if k == n_free else _LOSS]
-            target = out[k, start:]
-            for i in range(len(source)):
-                target[i] = source[i]
+            np.copyto(out[k, start : start + BLOCK], source)
     return out
+
+
+def row_values(terms: Terms, joined: Terms, y: Stored, point: Point) -> Floats:
+    """A row for the gradient in each free part's linear predictor, then for that in the log
+    precision, and then for the loss.
+    """
+    return _row_values(terms, joined, y, point, point.counts or None)
 
 
 @kernel
@@ -291,19 +296,29 @@ def _add_count_terms(counts: Floats, sign: float, out: Floats) -> None:
 
 
 @kernel
-def constant_terms(y: Stored, size: int, counts: bool) -> Floats:
-    """The part of each row's loss that has no parameter. It is finite only if the row is valid."""
+def _count_constants(y: Stored, size: int) -> Floats:
     out = np.zeros(size)
     for start in range(0, size, BLOCK):
         parts, target = load(y, start), out[start:]
-        if counts:
-            for k in range(len(parts)):
-                _add_count_terms(parts[k], 1.0, target)
-            _add_count_terms(close(parts), -1.0, target)
-        else:
-            close(parts)
-            for k in range(len(parts)):
-                level = HALF_LOG_TWO_PI if k else 0.0
-                for i in range(parts.shape[1]):
-                    target[i] += log(parts[k, i]) + level
+        for k in range(len(parts)):
+            _add_count_terms(parts[k], 1.0, target)
+        _add_count_terms(close(parts), -1.0, target)
     return out
+
+
+@kernel
+def _share_constants(y: Stored, size: int) -> Floats:
+    out = np.zeros(size)
+    for start in range(0, size, BLOCK):
+        parts, target = load(y, start), out[start:]
+        close(parts)
+        for k in range(len(parts)):
+            level = HALF_LOG_TWO_PI if k else 0.0
+            for i in range(parts.shape[1]):
+                target[i] += log(parts[k, i]) + level
+    return out
+
+
+def constant_terms(y: Stored, size: int, counts: bool) -> Floats:
+    """The part of each row's loss that has no parameter. It is finite only if the row is valid."""
+    return (_count_constants if counts else _share_constants)(y, size)

@@ -17,27 +17,27 @@ _FASTMATH = {
     "sums": {"contract", "reassoc"},  # lets a sum run in vector lanes
 }
 
+# A flag that is part of the argument types, so that a branch on `is None` compiles only if taken.
+Switch = Literal[True] | None
+
 
 def kernel(
     function: Callable[..., Any] | None = None,
     *,
     inline: bool = False,
     math: Literal["exact", "fused", "sums"] = "fused",
-    unroll: bool = False,
 ) -> Any:
     """Compile `function` on its first call, without the GIL, and cache it on disk.
 
     `inline=True` is for helpers that are called inside a loop that must vectorise.
-    `unroll=True` can speed up a hot loop that cannot vectorise, but takes longer to compile.
     """
     if function is None:
-        return partial(kernel, inline=inline, math=math, unroll=unroll)
+        return partial(kernel, inline=inline, math=math)
     if numba.config.DISABLE_JIT:
         return function
     # Numba checks only a kernel's own file for changes, but names cache files after __qualname__.
     # With the fingerprint in that name, a changed helper in another file is never served stale.
     function.__qualname__ += f"_{FINGERPRINT}"
-    vars(function)["unroll"] = unroll
     options = {
         "nopython": True,
         "nogil": True,

@@ -125,10 +125,8 @@ def _shift_long_rows(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
 
 
 @kernel
-def to_coordinates(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
+def _map_blocks(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
     n_rows, n_parts = parts.shape
-    if n_parts > _BLOCK_CELLS and kind != ILR:
-        return _shift_long_rows(parts, kind, ref, out)
     step = min(n_rows, max(1, _BLOCK_CELLS // n_parts))
     logs = np.empty((step, n_parts))
     scales = _helmert_scales(n_parts if kind == ILR else 1)
@@ -143,6 +141,11 @@ def to_coordinates(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
         else:
             _to_helmert(logs, scales, block)
     return valid
+
+
+def to_coordinates(parts: Floats, kind: int, ref: int, out: Floats) -> bool:
+    is_long = parts.shape[1] > _BLOCK_CELLS and kind != ILR
+    return (_shift_long_rows if is_long else _map_blocks)(parts, kind, ref, out)
 
 
 @kernel

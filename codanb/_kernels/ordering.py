@@ -23,7 +23,7 @@ def scramble(seed: int, size: int) -> int:
 
 
 @borrowing
-@kernel(unroll=True)
+@kernel
 def _partition(keys: Floats, ids: Ints, low: int, high: int) -> int:
     """Split [low, high) round a pivot, with no branch on the data, and return its position."""
     # The median of three, at scrambled positions so that no order of the data is a bad one.
@@ -41,7 +41,9 @@ def _partition(keys: Floats, ids: Ints, low: int, high: int) -> int:
         key, id_ = keys[i], ids[i]
         keys[i], ids[i] = keys[boundary], ids[boundary]
         keys[boundary], ids[boundary] = key, id_
-        boundary += np.uint64(precedes(key, id_, pivot, pivot_id))
+        # `precedes` in whole words. Logic on bytes would wait for what their registers last held.
+        tie_goes_left = np.uint64(key == pivot) & (np.uint64(id_ - pivot_id) >> np.uint64(63))
+        boundary += np.uint64(key < pivot) + tie_goes_left
     keys[last], ids[last] = keys[boundary], ids[boundary]
     keys[boundary], ids[boundary] = pivot, pivot_id
     return int(np.int64(boundary))

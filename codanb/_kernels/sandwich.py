@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._runtime.typing import Floats, Ints
-from .blocks import BLOCK, scaled
-from .design import BASELINE, Terms, add_outer, add_totals, block_of, window
+from .blocks import BLOCK, scaled, window
+from .design import BASELINE, Terms, add_outer, add_totals, block_of
 from .jit import kernel
 
 

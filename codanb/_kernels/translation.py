@@ -8,6 +8,7 @@ no closures, comprehensions, `with` or fused array expressions.
 import operator
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -45,6 +46,9 @@ def _allocator(clears: bool) -> Any:
             for size in sizes:
                 with cgutils.if_unlikely(builder, cgutils.is_neg_int(builder, size)):
                     context.call_conv.return_user_exc(builder, ValueError, ("negative size",))
+            # Beside an allocation a call is free, and inlined copies would each be compiled.
+            if "alwaysinline" not in builder.function.attributes:
+                builder.function.attributes.add("noinline")
             new = _empty_nd_impl(context, builder, array, sizes)
             if clears:
                 cgutils.memset(builder, new.data, builder.mul(new.itemsize, new.nitems), 0)
@@ -56,10 +60,26 @@ def _allocator(clears: bool) -> Any:
     return intrinsic(typer)
 
 
+@intrinsic
+def _copy_to(typing: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        new, old = map(partial(context.make_helper, builder), signature.args, values)
+        with cgutils.if_unlikely(builder, builder.icmp_signed("!=", new.nitems, old.nitems)):
+            context.call_conv.return_user_exc(builder, ValueError, ("unequal lengths",))
+        cgutils.raw_memmove(builder, new.data, old.data, new.nitems, new.itemsize)
+        return context.get_dummy_value()
+
+    is_plain = all(kind.is_c_contig and kind.ndim == 1 for kind in (target, source))
+    if is_plain and target.mutable and target.dtype == source.dtype:
+        return types.none(target, source), generate
+    return None
+
+
 # By function and number of arguments. Numba would compile a function for each type and math mode.
 _SUBSTITUTES = {
     (min, 2): _extreme(operator.lt),
     (max, 2): _extreme(operator.gt),
+    (np.copyto, 2): _copy_to,
     **dict.fromkeys([(np.empty, 1), (np.empty, 2)], _allocator(clears=False)),
     **dict.fromkeys([(np.zeros, 1), (np.zeros, 2)], _allocator(clears=True)),
 }
@@ -100,7 +120,7 @@ class _Remembering:
         self.typing = typing
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
-        key = getattr(function, "typing_key", None)
+        key = getattr(function, "typing_key", function)
         is_plain = key in (len, range, bool, abs) or getattr(key, "__module__", "") == "_operator"
         if keywords or not is_plain:
             return self.typing.resolve_function_type(function, arguments, keywords)
@@ -109,6 +129,9 @@ class _Remembering:
         if (call := (function, *arguments)) not in self.known:
             self.known[call] = self.typing.resolve_function_type(function, arguments, keywords)
         return self.known[call]
+
+    def resolve_setitem(self, *arguments: Any) -> Any:
+        return self.resolve_function_type(operator.setitem, arguments, {})
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.typing, name)
@@ -147,14 +170,27 @@ def _uncounted(blocks: Any, dominators: Any, holds_arrays: Callable[[str], bool]
     return found
 
 
-def _is_cell(array: Any, index: Any) -> bool:
-    indices = index if isinstance(index, types.BaseTuple) else [index]
+def _is_contiguous(array: Any, index: Any) -> bool:
+    """Whether the index is some integers, and then at most a slice without a step."""
+    indices = list(index) if isinstance(index, types.BaseTuple) else [index]
+    if indices and isinstance(indices[-1], types.SliceType) and not indices[-1].has_step:
+        indices.pop()
     return (
         isinstance(array, types.Array)
         and isinstance(array.dtype, types.Number)
-        and (array.layout, array.aligned, array.ndim) == ("C", True, len(indices))
+        and (array.layout, array.aligned) == ("C", True)
         and all(isinstance(kind, types.Integer) for kind in indices)
+        and index != types.Tuple([])
     )
+
+
+def _wrapped(builder: Any, at: Any, size: Any) -> Any:
+    return builder.select(cgutils.is_neg_int(builder, at), builder.add(at, size), at)
+
+
+def _clamped(builder: Any, value: Any, least: Any, most: Any) -> Any:
+    value = builder.select(builder.icmp_signed("<", value, most), value, most)
+    return builder.select(builder.icmp_signed(">", value, least), value, least)
 
 
 def _start_count(builder: Any, span: Any) -> Any:
@@ -183,7 +219,7 @@ def _loop_hints(module: Any) -> Any:
 
 
 class _Lower(lowering.Lower):
-    """Variables, cells, arithmetic and counting loops in few instructions, with no more typing."""
+    """Variables, indexing, arithmetic and loops in few instructions, with no more typing."""
 
     def init(self) -> None:
         super().init()
@@ -204,20 +240,46 @@ class _Lower(lowering.Lower):
         model = self.context.data_model_manager[self.typeof(array.name)]
         return model.get(self.builder, self.loadvar(array.name), name)
 
-    def _cell(self, array: Any, index: Any) -> Any:
-        builder, shape, place = self.builder, self._field(array, "shape"), None
-        kinds, indices = self.typeof(index.name), self.loadvar(index.name)
-        is_tuple = isinstance(kinds, types.BaseTuple)
+    def _locate(self, array: Any, index: Any) -> tuple[Any, list[Any]]:
+        """The address and the shape of a contiguous part."""
+        builder, kinds, indices = self.builder, self.typeof(index.name), self.loadvar(index.name)
+        sizes = cgutils.unpack_tuple(builder, self._field(array, "shape"))
+        is_tuple, place, shape = isinstance(kinds, types.BaseTuple), None, []
         for axis, kind in enumerate(kinds if is_tuple else [kinds]):
-            size = builder.extract_value(shape, axis)
-            at = builder.extract_value(indices, axis) if is_tuple else indices
-            at = self.context.cast(builder, at, kind, types.intp if kind.signed else types.uintp)
-            if kind.signed:
-                at = builder.select(cgutils.is_neg_int(builder, at), builder.add(at, size), at)
-            if self.context.enable_boundscheck:
-                cgutils.do_boundscheck(self.context, builder, at, size, axis)
+            at, size = builder.extract_value(indices, axis) if is_tuple else indices, sizes[axis]
+            if isinstance(kind, types.SliceType):
+                start, stop = (
+                    _wrapped(builder, builder.extract_value(at, end), size) for end in (0, 1)
+                )
+                at = _clamped(builder, start, size.type(0), size)
+                shape.append(builder.sub(_clamped(builder, stop, at, size), at, flags=["nsw"]))
+            else:
+                at = self.context.cast(
+                    builder, at, kind, types.intp if kind.signed else types.uintp
+                )
+                at = _wrapped(builder, at, size) if kind.signed else at
+                if self.context.enable_boundscheck:
+                    cgutils.do_boundscheck(self.context, builder, at, size, axis)
             place = at if place is None else builder.add(builder.mul(place, size), at)
-        return builder.gep(self._field(array, "data"), [place])
+        rest = sizes[axis + 1 :]
+        place = reduce(builder.mul, rest, place)
+        return builder.gep(self._field(array, "data"), [place]), shape + rest
+
+    def _view(self, kind: Any, array: Any, data: Any, shape: list[Any]) -> Any:
+        builder, model = self.builder, self.context.data_model_manager[kind]
+        strides = cgutils.unpack_tuple(builder, self._field(array, "strides"))[-len(shape) :]
+        fields = {
+            "nitems": reduce(partial(builder.mul, flags=["nsw"]), shape),
+            "data": data,
+            "shape": cgutils.pack_array(builder, shape),
+            "strides": cgutils.pack_array(builder, strides),
+            **{name: self._field(array, name) for name in ("meminfo", "parent", "itemsize")},
+        }
+        view = model.get_value_type()(None)
+        for name, value in fields.items():
+            view = model.set(builder, view, value, name)
+        self.incref(kind, view)
+        return view
 
     def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
         return cgutils.alloca_once(self.builder, lltype, name=name)
@@ -236,7 +298,7 @@ class _Lower(lowering.Lower):
                 self.context.enable_nrt = counts
             elif not (isinstance(line, ir.Del) and line.value in self.uncounted):
                 self.lower_inst(line)
-        if block in self.loop_ends and not self.func_ir.func_id.func.unroll:
+        if block in self.loop_ends:
             self.builder.block.terminator.set_metadata("llvm.loop", _loop_hints(self.module))
         self.post_block(block)
 
@@ -272,16 +334,20 @@ class _Lower(lowering.Lower):
         return super().lower_expr(kind, expr)
 
     def lower_getitem(self, kind: Any, expr: Any, array: Any, index: Any, signature: Any) -> Any:
-        if not _is_cell(self.typeof(array.name), self.typeof(index.name)):
+        if not _is_contiguous(self.typeof(array.name), self.typeof(index.name)):
             return super().lower_getitem(kind, expr, array, index, signature)
-        value = self.builder.load(self._cell(array, index))
-        return self.context.cast(self.builder, value, signature.return_type, kind)
+        data, shape = self._locate(array, index)
+        own = signature.return_type
+        value = self._view(own, array, data, shape) if shape else self.builder.load(data)
+        return self.context.cast(self.builder, value, own, kind)
 
     def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> Any:
         kind = self.typeof(array.name)
-        if not _is_cell(kind, self.typeof(index.name)):
-            return super().lower_setitem(array, index, value, signature)
-        return self.builder.store(self._cast_var(value, kind.dtype), self._cell(array, index))
+        if _is_contiguous(kind, self.typeof(index.name)):
+            data, shape = self._locate(array, index)
+            if not shape:
+                return self.builder.store(self._cast_var(value, kind.dtype), data)
+        return super().lower_setitem(array, index, value, signature)
 
     def lower_binop(self, kind: Any, expr: Any, operation: Any) -> Any:
         signature = self.fndesc.calltypes[expr]

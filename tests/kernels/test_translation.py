@@ -1,5 +1,6 @@
 """The compiler's shortcuts mean what plain Python does."""
 
+import itertools
 import re
 import sys
 
@@ -42,6 +43,34 @@ def views(pair, n_rows):
         row = first[i]
         kept = pair[1][i] if row[0] else kept
     return first[1:], kept
+
+
+@kernel
+def parts_of(cube, i, start, stop):
+    return cube[start:stop], cube[i, start:], cube[i, -1, :stop], cube[i], cube[i, start:stop:2]
+
+
+@kernel
+def copy_row(matrix, stop):
+    np.copyto(matrix[0, :stop], matrix[1])
+
+
+def test_slices():
+    cube = np.arange(60.0).reshape(3, 4, 5)
+    for where in itertools.product([1, -3], range(-6, 7), range(-6, 7)):
+        for ours, theirs in zip(
+            parts_of(cube, *where), parts_of.py_func(cube, *where), strict=True
+        ):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+            assert not ours.size or np.shares_memory(ours, cube)
+
+
+def test_copies():
+    matrix = np.arange(6).reshape(2, 3)
+    copy_row(matrix, 3)
+    assert matrix.tolist() == [[3, 4, 5]] * 2
+    with pytest.raises(ValueError, match="unequal lengths"):
+        copy_row(matrix, 2)
 
 
 @pytest.mark.parametrize("ends", [(0, 0), (2, 7), (-3, 4), (5, 2), (-5, -2)])

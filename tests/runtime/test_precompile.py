@@ -72,10 +72,18 @@ def names_taken_from_kernels():
                 yield f"{modules[node.value.id]}.{node.attr}"
 
 
+def names_that_plain_functions_choose_from():
+    for source in Path(codanb.__file__).parent.glob("_kernels/*.py"):
+        for function in ast.parse(source.read_text("utf-8")).body:
+            if isinstance(function, ast.FunctionDef) and not function.decorator_list:
+                names = (node.id for node in ast.walk(function) if isinstance(node, ast.Name))
+                yield from (f"{source.stem}.{name}" for name in names)
+
+
 def test_it_reaches_every_kernel_that_python_calls(signatures):
     before, _ = signatures
-    called = set(names_taken_from_kernels()) & set(before)
-    assert {"lasso.follow_path", "design.write_dense"} <= called
+    called = {*names_taken_from_kernels(), *names_that_plain_functions_choose_from()} & set(before)
+    assert {"lasso.follow_path", "design._write_dense"} <= called
     assert not sorted(name for name in called if not before[name])
 
 

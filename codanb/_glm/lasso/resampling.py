@@ -13,6 +13,7 @@ from ..._kernels.families import LOSS
 from ..._runtime.parallel import row_ranges, rows_per_task, run
 from ..._runtime.progress import progress_bar
 from ..._runtime.typing import Data, Floats, Ints
+from ..._tables import conform
 from ..families import Family, Gaussian
 from .sample import Sample, gather
 from .solver import Path, Schedule
@@ -81,7 +82,7 @@ def _score(sample: Sample, family: Family, coef: Floats, rows: slice, weights: F
         eta = coef @ problem.design[columns, span] + sample.whole.offset[span]
         eta[:, weights[span] == 0] = 0.0
         with np.errstate(over="ignore", invalid="ignore"):
-            losses = family.rows(eta.ravel(), np.tile(problem.y[span], len(coef)))[LOSS]
+            losses = family.rows(eta.ravel(), conform(np.tile(problem.y[span], len(coef))))[LOSS]
             totals += 2 * losses.reshape(eta.shape) @ weights[span]
     return totals
 
