@@ -77,7 +77,7 @@ def build_index(sources: Sources, like: Queries, k: int, workers: int | None) ->
     x = sources.x
     if not tree_would_prune(sources, like, k):
         return "screen"
-    size = leaf_size(x.n_rows, x.n_columns, math.inf)
+    size = leaf_size(x.n_rows, x.n_columns, math.inf) / 2  # endless queries repay one more level
     return build_tree(x, like.scales, size, workers, sources.folds)
 
 

@@ -97,6 +97,8 @@ def screen_rows(
         lists = _stream(improve, shards, (n_queries, length), workers)
     underflow = p * math.sqrt(np.finfo(dtype).tiny)
     bounds = lists.distances[:, -1] + lifted[:, p] - underflow
+    if dtype is np.float32 and np.median(bounds) <= 0:  # neighbours are closer than its rounding
+        return screen_rows(sources, np.float64, workers, queries, length)
     with np.errstate(over="ignore", invalid="ignore"):
         horizons = np.where(bounds < np.inf, np.minimum(bounds * unit, FARTHEST), np.inf)
     for start, stop in row_ranges(n_queries, max(1, _MEASURED_CELLS // (length * p))):
