@@ -5,6 +5,7 @@ import csv
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,13 @@ import pandas as pd
 from numba.core import event
 
 import codanb as cb
+from codanb._runtime.blas import serial_blas
+from codanb._runtime.typing import Floats
 from codanb.datasets import MINE_PARTS, make_mines, make_polynomial
 
 COLUMNS = ["YEAR", "TYPE_OF_MINE", "AVG_EMP_TOTAL", *MINE_PARTS, "NUM_INJURIES"]
 N_COMPONENTS = 5
+N_PARTS = 10  # of the local regressions' response
 WARM_UP_ROWS = 20_000  # enough for the kernels that large data use
 ROUNDED_ZERO = 1e-6  # one hour in a million, as in the paper
 
@@ -87,8 +91,7 @@ def show(table: pd.DataFrame) -> str:
     return table.to_string(formatters={c: f"{{:.{digits[c[:3]]}f}}".format for c in table})
 
 
-def time_grids(n_rows: int) -> Iterator[str]:
-    x, y = make_polynomial(n_rows, 10)
+def time_grids(x: Floats, y: Floats) -> Iterator[str]:
     x_new = np.random.default_rng(1).standard_normal(1000)
     for name, size, method in (
         ("alpha-kNN", "k", partial(cb.alpha_knn, k=range(2, 101))),
@@ -129,8 +132,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             mines = (
                 make_mines(50_000) if options.mines_csv is None else read_mines(options.mines_csv)
             )
-            compare_models(make_mines(5000))  # so that no time below includes compilation
-            list(time_grids(min(options.rows, WARM_UP_ROWS)))
+            # No time below includes compilation. That has one thread, so another makes the data.
+            with serial_blas(), ThreadPoolExecutor(1) as pool:
+                simulated = pool.submit(make_polynomial, options.rows, N_PARTS)
+                compare_models(make_mines(5000))
+                list(time_grids(*make_polynomial(min(options.rows, WARM_UP_ROWS), N_PARTS)))
             table = compare_models(mines)
         except (OSError, ValueError, csv.Error) as error:
             sys.exit(f"Cannot use {options.mines_csv}: {error}")
@@ -143,7 +149,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         print("\nTsagris, Stewart and Alenazi: grids of local regressions")
         print(f"{options.rows:,} simulated rows; alpha = 0 to 1, k = 2 to 100, h = 0.05 to 1")
-        for line in time_grids(options.rows):
+        for line in time_grids(*simulated.result()):
             print(line, flush=True)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._runtime.typing import Floats
+from .elementary import to_bits
 from .jit import kernel
 
 # Observations in a block: whole vectors, but no power of two, whose rows would share cache sets.
@@ -116,13 +117,14 @@ def scaled(block: Floats, factors: Floats) -> Floats:
 @kernel(math="sums")
 def checksum(table: Stored, first_row: int) -> np.uint64:
     """Changes with any cell, and with any exchange of cells. Those of chunks add up."""
-    bits = table.values.reshape(-1).view(np.uint64)
+    values = table.values.reshape(-1)
     n_runs = len(table.values) if table.by_column else 1
-    total, length = np.uint64(0), len(bits) // max(n_runs, 1)
+    total, length = np.uint64(0), len(values) // max(n_runs, 1)
     first = first_row * (n_runs if table.by_column else table.values.shape[1])
     for run in range(n_runs):
-        cells = bits[run * length :]
+        cells = values[run * length :]
         for i in range(length):
             position = np.uint64(2 * (first + i * n_runs + run) + 1)
-            total += (cells[i] ^ (cells[i] >> np.uint64(29))) * position
+            bits = np.uint64(to_bits(cells[i]))
+            total += (bits ^ (bits >> np.uint64(29))) * position
     return total

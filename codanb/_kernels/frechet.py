@@ -120,8 +120,7 @@ def running_terms(
     sums, copies = carried.reshape(-1), out.reshape(len(out), -1)
     for rank in range(len(rows) + 1):
         while n_done < len(ks) and ks[n_done] == carried[-1, 0]:
-            for i in range(len(sums)):
-                copies[n_done, i] = sums[i]
+            np.copyto(copies[n_done], sums)
             n_done += 1
         if rank == len(rows):
             return
@@ -170,7 +169,7 @@ def _plain_roots(means: Floats, root: float, logs: Floats, out: Floats) -> bool:
         logs[i] = normal_log(means[i]) * root
         n_unsafe += (means[i] < 1e-300) | (abs(logs[i]) > _SAFE_LOG)
     if root == np.floor(root) and 0.0 < root < 16.0:  # repeated squaring beats an exponential
-        power = int(root)
+        power = np.int64(root)
         for i in range(len(means)):
             square = means[i] * means[i]
             fourth = square * square
@@ -279,7 +278,10 @@ def _careful_loss(
             # A share that underflows is predicted as 0, and is scored as that.
             losses[i] = kl_term(observed[0, i], observed[1, i], logs[i] if shares[i] else -np.inf)
     _lane_sums(losses, totals)
-    return totals.sum()
+    loss = 0.0
+    for i in range(n_lanes):
+        loss += totals[i]
+    return loss
 
 
 @kernel

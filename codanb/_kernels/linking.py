@@ -30,7 +30,7 @@ class _WithoutAddresses:
 
 class _Library(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
-        """The module's passes repeat these, but would meet reference counts that cancel."""
+        """The module's passes repeat these, but prune reference counts too late to vectorise."""
         if any(function.name == "NRT_incref" for function in module.functions):
             super()._optimize_functions(module)
 
@@ -55,17 +55,7 @@ class _Compiler(Translator):
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Library(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
-        # The compiler makes many objects that stay alive, and each collection would visit them all.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                if not gc.get_freeze_count():  # this pair makes them old, without a visit
-                    gc.freeze()
-                    gc.unfreeze()
-                gc.enable()
+        return super().compile_extra(function)
 
 
 class _HelperCompiler(Translator):
@@ -81,6 +71,19 @@ class Kernel(CPUDispatcher):
     def __init__(self, function: Any, variables: Any, options: dict[str, Any]) -> None:
         self.helper = CPUDispatcher(function, variables, options, _HelperCompiler)
         super().__init__(function, variables, options, _Compiler)
+
+    def compile(self, signature: Any) -> Any:
+        # The compiler makes many objects that stay alive, and each collection would visit them all.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(signature)
+        finally:
+            if was_collecting:
+                if not gc.get_freeze_count():  # this pair makes them old, without a visit
+                    gc.freeze()
+                    gc.unfreeze()
+                gc.enable()
 
     @property
     def _numba_type_(self) -> Any:

@@ -15,16 +15,16 @@ def precedes(key: float, id_: int, other_key: float, other_id: int) -> bool:
 
 
 @kernel(inline=True)
-def scramble(seed: int, size: int) -> int:
+def scramble(seed: int, size: int) -> np.int64:
     """A number below `size` that follows no pattern in `seed`."""
     mixed = np.uint64(seed + 1) * np.uint64(0x9E3779B97F4A7C15)
     mixed = (mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
-    return int(np.int64(mixed >> np.uint64(33)) * size >> 31)
+    return np.int64(mixed >> np.uint64(33)) * size >> 31
 
 
 @borrowing
 @kernel
-def _partition(keys: Floats, ids: Ints, low: int, high: int) -> int:
+def _partition(keys: Floats, ids: Ints, low: int, high: int) -> np.int64:
     """Split [low, high) round a pivot, with no branch on the data, and return its position."""
     # The median of three, at scrambled positions so that no order of the data is a bad one.
     third = (high - low) // 3
@@ -46,7 +46,7 @@ def _partition(keys: Floats, ids: Ints, low: int, high: int) -> int:
         boundary += np.uint64(key < pivot) + tie_goes_left
     keys[last], ids[last] = keys[boundary], ids[boundary]
     keys[boundary], ids[boundary] = pivot, pivot_id
-    return int(np.int64(boundary))
+    return np.int64(boundary)
 
 
 @borrowing

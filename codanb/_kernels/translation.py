@@ -8,7 +8,7 @@ no closures, comprehensions, `with` or fused array expressions.
 import operator
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,14 +23,17 @@ from numba.np.arrayobj import _empty_nd_impl
 
 
 def _extreme(beats: Any) -> Any:
-    def typer(typing: Any, a: Any, b: Any) -> Any:
-        kind = typing.unify_types(types.unliteral(a), types.unliteral(b))
+    def typer(typing: Any, a: Any, b: Any, c: Any = None) -> Any:
+        given = [a, b] if c is None else [a, b, c]
+        kind = typing.unify_types(*map(types.unliteral, given))
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            compare = context.get_function(beats, types.boolean(kind, kind))
-            return builder.select(compare(builder, values[::-1]), values[1], values[0])
+            compare, best = context.get_function(beats, types.boolean(kind, kind)), values[0]
+            for value in values[1 : len(given)]:
+                best = builder.select(compare(builder, (value, best)), value, best)
+            return best
 
-        return kind(kind, kind), generate
+        return kind(kind, kind, types.none if c is None else kind), generate
 
     return intrinsic(typer)
 
@@ -77,8 +80,8 @@ def _copy_to(typing: Any, target: Any, source: Any) -> Any:
 
 # By function and number of arguments. Numba would compile a function for each type and math mode.
 _SUBSTITUTES = {
-    (min, 2): _extreme(operator.lt),
-    (max, 2): _extreme(operator.gt),
+    **dict.fromkeys([(min, 2), (min, 3)], _extreme(operator.lt)),
+    **dict.fromkeys([(max, 2), (max, 3)], _extreme(operator.gt)),
     (np.copyto, 2): _copy_to,
     **dict.fromkeys([(np.empty, 1), (np.empty, 2)], _allocator(clears=False)),
     **dict.fromkeys([(np.zeros, 1), (np.zeros, 2)], _allocator(clears=True)),
@@ -120,6 +123,8 @@ class _Remembering:
         self.typing = typing
 
     def resolve_function_type(self, function: Any, arguments: Any, keywords: Any) -> Any:
+        if isinstance(function, types.Dispatcher):  # a constant would compile another copy
+            arguments = tuple(map(types.unliteral, arguments))
         key = getattr(function, "typing_key", function)
         is_plain = key in (len, range, bool, abs) or getattr(key, "__module__", "") == "_operator"
         if keywords or not is_plain:
@@ -135,6 +140,11 @@ class _Remembering:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.typing, name)
+
+
+@cache
+def _has_counts(models: Any, kind: Any) -> bool:
+    return models[kind].contains_nrt_meminfo()
 
 
 def _uncounted(blocks: Any, dominators: Any, holds_arrays: Callable[[str], bool]) -> set[str]:
@@ -228,13 +238,13 @@ class _Lower(lowering.Lower):
         self.values: dict[str, Any] = {}
         self.loop_ends = {
             self.blocks[label]
-            for loop in graph.loops().values()
-            for label, _ in graph.predecessors(loop.header)
+            for header, loop in graph.loops().items()
+            for label, _ in graph.predecessors(header)
             if label in loop.body
         }
 
     def _holds_arrays(self, name: str) -> bool:
-        return self.context.data_model_manager[self.typeof(name)].contains_nrt_meminfo()
+        return _has_counts(self.context.data_model_manager, self.typeof(name))
 
     def _field(self, array: Any, name: str) -> Any:
         model = self.context.data_model_manager[self.typeof(array.name)]

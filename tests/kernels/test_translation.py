@@ -27,7 +27,7 @@ def ranges(start, stop):
 
 @kernel
 def extremes(a, b):
-    return min(a, b), max(a, b), min(2, b), max(a, b, 0.5)
+    return min(a, b), max(a, b), min(2, b), max(a, b, 0.5), min(a, 2, b, 0.5)
 
 
 @kernel

@@ -37,7 +37,7 @@ before = signatures()
 for name, case in CASES.items():
     case.ask(fitted(name))
 demo.compare_models(demo.make_mines(3000))
-list(demo.time_grids(50_000))
+list(demo.time_grids(*demo.make_polynomial(50_000, demo.N_PARTS)))
 rng = np.random.default_rng(0)
 x, y = rng.integers(9, size=(900, 3)), rng.integers(1, 9, size=(900, 6))
 for form in np.float32, np.asfortranarray, pd.DataFrame, lambda values: values[::2]:
