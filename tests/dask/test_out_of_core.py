@@ -8,6 +8,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 
@@ -16,7 +17,7 @@ from codanb.datasets import make_polynomial
 
 from .conftest import start_cluster
 
-WORKER_BYTES = 640 * 10**6
+WORKER_BYTES = 700 * 10**6
 PARTS = [f"part{j}" for j in range(10)]
 CALLS = {
     "kl_regression": lambda t, **sizes: cb.kl_regression(t["x"], t[PARTS], **sizes).summary(),
@@ -36,7 +37,9 @@ def files(table, tmp_path_factory):
     """One file under many names, which spares the disk. A worker past its limit is killed."""
     folder = tmp_path_factory.mktemp("parquet")
     first = folder / "0.parquet"
-    table.to_parquet(first, compression=None, index=False, use_dictionary=False)
+    # Plain columns without nulls, through Arrow's own reader, cost a third of the time to read.
+    schema = pa.schema(field.with_nullable(False) for field in pa.Schema.from_pandas(table))
+    table.to_parquet(first, compression=None, index=False, use_dictionary=False, schema=schema)
     copies = math.ceil(4 * 2 * WORKER_BYTES / first.stat().st_size)
     for i in range(1, copies):
         os.link(first, folder / f"{i}.parquet")
@@ -46,7 +49,7 @@ def files(table, tmp_path_factory):
         start_cluster(tmp_path_factory.mktemp("small"), memory_limit=WORKER_BYTES) as client,
     ):
         processes = client.run(os.getpid)
-        yield dd.read_parquet(folder), copies
+        yield dd.read_parquet(folder, filesystem="arrow"), copies
         assert client.run(os.getpid) == processes
 
 
@@ -62,8 +65,8 @@ def test_a_knn_grid_on_four_times_the_memory(table, files):
     lazy, copies = files
     x_new, alpha = np.linspace(-2, 2, 100), np.linspace(-1, 1, 21)
     ks = [2, 100, copies, 2 * copies]
-    found = cb.alpha_knn(lazy["x"], lazy[PARTS], x_new, alpha=alpha, k=ks)
     expected = cb.alpha_knn(table["x"], table[PARTS], x_new, alpha=alpha, k=[1, 1, 1, 2])
+    found = cb.alpha_knn(lazy["x"], lazy[PARTS], x_new, alpha=alpha, k=ks)
     assert_allclose(found, expected, rtol=1e-9)
 
 
