@@ -30,6 +30,8 @@ from .census import LABELS, PREDICTORS, Census, of_positive_weight, take_census,
 from .observations import Observations, assemble
 from .training import fingerprint
 
+_ROWS_APART = 1 << 36  # so that a row's position also tells its partition
+
 
 @dataclass(frozen=True)
 class Reader:
@@ -41,7 +43,6 @@ class Reader:
     encodings: Mapping[str, Encoding] = field(default_factory=dict)
     levels: Mapping[str, Any] = field(default_factory=dict)  # a pandas Index for each of LABELS
     census: Census | None = None
-    first_rows: Mapping[int, int] = field(default_factory=dict)  # of each partition, in the whole
 
     def open(self, piece: Piece) -> Observations:
         data = {role: piece[name] for role, name in self.names.items() if name in piece}
@@ -59,9 +60,8 @@ class Reader:
 
     def read(self, number: int, piece: Piece) -> Observations:
         assert self.census is not None
-        return replace(
-            under_census(self.open(piece), self.census), first_row=self.first_rows.get(number, 0)
-        )
+        found = under_census(self.open(piece), self.census)
+        return replace(found, first_row=number * _ROWS_APART)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,11 +91,8 @@ def _check_y(number: int, piece: Piece, reader: Reader, check: Callable[[Table],
 
 @dataclass(slots=True)
 class _StandIn(Table):
-    first_rows: Mapping[int, int] = field(default_factory=dict)
-
     def describe_row(self, row: int) -> str:
-        number = max(number for number, first in self.first_rows.items() if first <= row)
-        return f"partition {number}, row {row - self.first_rows[number]}"
+        return "partition {}, row {}".format(*divmod(row, _ROWS_APART))
 
 
 def _levels_met(
@@ -197,7 +194,7 @@ def _learn_levels(partitions: Partitions, reader: Reader) -> Reader:
 
 class _Survey(NamedTuple):
     census: Census
-    sizes: dict[int, tuple[int, int]]  # rows given and rows in use, by partition
+    sizes: dict[int, int]  # rows in use, by partition
     present: dict[str, Floats]  # for each column of the parts and of y
     example: Observations  # names and shapes, with no values
     fingerprint: int
@@ -244,7 +241,7 @@ def _survey(
     for role in reader.names:
         setattr(blank, role, _blank(getattr(found, role)))
     may_lose_levels = found.weights is not None or found.frequencies is not None
-    sizes = {number: (found.n_given, found.n_rows)}
+    sizes = {number: found.n_rows}
     checksum = 0 if check is None else fingerprint(found, 1)
     return _Survey(take_census(found, may_lose_levels), sizes, present, blank, checksum)
 
@@ -281,24 +278,18 @@ def read_distributed(
     reader = _learn_levels(partitions, Reader(names, constants, part_names))
     survey = partitions.reduce(_survey, _Survey.merged, reader, check)
 
-    ends = np.cumsum([given for given, _ in survey.sizes.values()]).tolist()
-    first_rows = dict(zip(survey.sizes, [0, *ends], strict=False))
     stand_in, sizes = (
         survey.example,
-        {number: used for number, (_, used) in survey.sizes.items() if used},
+        {number: size for number, size in survey.sizes.items() if size},
     )
     for role, values in survey.present.items():
         table = getattr(stand_in, role)
-        setattr(
-            stand_in,
-            role,
-            _StandIn(table.name, values[None], table.shape, table.columns, first_rows=first_rows),
-        )
+        setattr(stand_in, role, _StandIn(table.name, values[None], table.shape, table.columns))
     for role, known in reader.levels.items():
         getattr(stand_in, role).levels = tuple(known)
     if not isinstance(example := next(iter(partitions.examples.values())), np.ndarray):
         stand_in.y.index = example.index  # type: ignore[union-attr]
-    reader = replace(reader, census=survey.census, first_rows=first_rows)
+    reader = replace(reader, census=survey.census)
     spread = Spread(partitions.only(sizes), reader, sizes, check and survey.fingerprint)
     return replace(
         under_census(stand_in, survey.census), n_given=sum(sizes.values()), spread=spread
