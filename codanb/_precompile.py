@@ -148,7 +148,8 @@ def _local_models(x: Floats, y: Floats) -> Calls:
     for alpha in _ALPHAS:
         yield partial(use, alpha_kernel, fit_alpha_kernel, x, alpha=alpha, h=0.3)
         for tune in tune_alpha_knn, tune_alpha_kernel:
-            yield partial(tune, x, y, alpha=alpha, progress=False)
+            for loss in "kl", "js":
+                yield partial(tune, x, y, alpha=alpha, loss=loss, progress=False)
 
 
 def precompile(*, progress: bool = True) -> None:

@@ -9,7 +9,7 @@ from .._tables.rowwise import broadcast, map_rows, read_pair
 
 def _divergence(y: Data, fitted: Data, name: str, workers: int | None) -> Labelled:
     tables = broadcast(*read_pair(y, fitted, ("y", "fitted"), True, workers))
-    values = map_rows(simplex.divergence, tables, (name == "js",), 1, workers)
+    values = map_rows(simplex.divergence, tables, (name == "js" or None,), 1, workers)
     return label_values(values[:, 0], tables[0], name)
 
 

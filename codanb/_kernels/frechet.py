@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime.typing import Floats, Ints
 from .borrow import borrowing
 from .elementary import exp, expm1, log, log1p, log_into, moderate_exp, normal_log
-from .jit import kernel
+from .jit import Switch, kernel
 from .simplex import js_term, kl_term
 
 # What stands for y**alpha in a sum, so that no digits are lost.
@@ -261,7 +261,7 @@ def _plain_kl(logs: Floats, totals: Floats, observed: Floats) -> float:
 
 @kernel
 def _careful_loss(
-    tiles: tuple[Floats, ...], totals: Floats, observed: Floats, symmetric: bool
+    tiles: tuple[Floats, ...], totals: Floats, observed: Floats, symmetric: Switch
 ) -> float:
     losses, logs, shares = tiles
     n_lanes = np.uint64(len(totals))
@@ -270,7 +270,7 @@ def _careful_loss(
         for i in range(n_lanes):
             shares[j * n_lanes + i] /= totals[i]
             logs[j * n_lanes + i] -= losses[i]
-    if symmetric:
+    if symmetric is not None:
         for i in range(len(logs)):
             losses[i] = js_term(observed[0, i], observed[1, i], shares[i], logs[i])
     else:
@@ -285,6 +285,27 @@ def _careful_loss(
 
 
 @kernel
+def _score_means(
+    sums: Floats,
+    cells: Ints,
+    alphas: Floats,
+    forms: Ints,
+    observed: Floats,
+    symmetric: Switch,
+    out: Floats,
+) -> None:
+    size, totals = observed.shape[1], np.empty(sums.shape[2])
+    space = _new_tiles(size)
+    tiles = space[0, :size], space[1, :size], space[2, :size]
+    for c in range(len(cells)):
+        for a in range(len(alphas)):
+            plain = _roots(sums[c], a * (size // len(totals)), alphas[a], forms[a], tiles, totals)
+            if plain and symmetric is None:
+                out[a, cells[c]] += _plain_kl(tiles[1], totals, observed)
+            else:
+                out[a, cells[c]] += _careful_loss(tiles, totals, observed, symmetric)
+
+
 def score_means(
     sums: Floats,
     cells: Ints,
@@ -298,13 +319,4 @@ def score_means(
 
     `observed` has the two tiles of `load_shares`.
     """
-    size, totals = observed.shape[1], np.empty(sums.shape[2])
-    space = _new_tiles(size)
-    tiles = space[0, :size], space[1, :size], space[2, :size]
-    for c in range(len(cells)):
-        for a in range(len(alphas)):
-            plain = _roots(sums[c], a * (size // len(totals)), alphas[a], forms[a], tiles, totals)
-            if plain and not symmetric:
-                out[a, cells[c]] += _plain_kl(tiles[1], totals, observed)
-            else:
-                out[a, cells[c]] += _careful_loss(tiles, totals, observed, symmetric)
+    _score_means(sums, cells, alphas, forms, observed, symmetric or None, out)

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._runtime.typing import Floats
 from .elementary import expm1, log, log1p, log_into
-from .jit import kernel
+from .jit import Switch, kernel
 from .logratio import from_helmert, row_sum, softmax_in_place, to_helmert
 
 _ROUNDING = 2.0**-50
@@ -96,18 +96,17 @@ def js_term(share: float, log_share: float, fitted: float, log_fitted: float) ->
 
 
 @kernel
-def divergence(y: Floats, fitted: Floats, symmetric: bool, out: Floats) -> None:
+def divergence(y: Floats, fitted: Floats, symmetric: Switch, out: Floats) -> None:
     """KL, or JS if `symmetric`, of each pair of rows."""
     terms, closed = np.empty(y.shape), np.empty(y.shape)
     close(y, 1.0, terms)
     close(fitted, 1.0, closed)
     p, q = terms.reshape(-1), closed.reshape(-1)
-    if symmetric:
-        for i in range(len(p)):
-            p[i] = js_term(p[i], log(p[i]), q[i], log(q[i]))
-    else:
-        for i in range(len(p)):
+    for i in range(len(p)):
+        if symmetric is None:
             p[i] = kl_term(p[i], log(p[i]), log(q[i]))
+        else:
+            p[i] = js_term(p[i], log(p[i]), q[i], log(q[i]))
     for i in range(len(out)):
         out[i, 0] = max(row_sum(terms, i), 0.0)
 

@@ -45,6 +45,7 @@ for form in np.float32, np.asfortranarray, pd.DataFrame, lambda values: values[:
     cb.kl_regression(form(x), form(y)), cb.glm(form(y), form(x[:, 0]), family="poisson")
     cb.alpha_knn(form(x), form(y), form(x), metric="manhattan", standardize=True)
     cb.alpha_kernel(form(x), form(y), form(x), h=1, close_powers=True)
+cb.js_divergence(y, y), cb.tune_alpha_knn(x, y, loss="js", progress=False)
 far_apart = rng.random((900, 20)) + 1e6 * x[:, :1]
 cb.alpha_knn(far_apart, y, far_apart[:30])
 print(json.dumps([before, signatures()]))
