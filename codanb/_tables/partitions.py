@@ -27,7 +27,9 @@ Value = TypeVar("Value")
 Piece = dict[str, Data]
 
 _MOST_BYTES_IN_EACH_TASK = 1 << 20
-_ALIKE = "Take them from one Dask frame, or give arrays the same chunks of rows."
+_ALIKE = (
+    "Pass columns of one Dask frame, not their .values, or arrays with the same chunks of rows."
+)
 
 
 def is_dask_array(data: Data) -> bool:
@@ -261,6 +263,19 @@ def _cut_array(array: Data) -> list[Any]:
     return list(whole_rows.to_delayed().ravel())
 
 
+def _check_one_shuffle(cuts: list[list[Any]]) -> None:
+    """Dask's shuffle on disk gives rows in any order, and is run anew for each array of a frame."""
+    from dask.utils import key_split
+
+    runs = {frozenset(key for key in own[0].dask if key_split(key) == "zpartd") for own in cuts}
+    if len(runs - {frozenset()}) > 1:
+        raise ValueError(
+            "The arguments come from separate runs of a Dask shuffle, such as a merge or "
+            "set_index, so their rows may not match. Pass the frame's columns and not arrays made "
+            "from them, or call .persist() on the frame first."
+        )
+
+
 def _bounds(data: Data, name: str) -> tuple[int, Any]:
     """The number of partitions, and where they begin and end if that is known."""
     if is_dask_frame(data):
@@ -289,10 +304,12 @@ def partition(arguments: Mapping[str, Data]) -> Partitions:
         if count != n_partitions or (bounds and known.setdefault(*bounds) != bounds[1]):
             raise ValueError(
                 f"{name} and {lazy} are partitioned differently, into {count} and "
-                f"{n_partitions} partitions that are not the same rows. {_ALIKE}"
+                f"{n_partitions} partitions that are not the same rows. {_ALIKE} Call .compute() "
+                "on an argument that has a value for each part."
             )
     cuts = [_cut_array(data) for data in given.values() if is_dask_array(data)]
     if frames := [data for data in given.values() if is_dask_frame(data)]:
         cuts.insert(0, _cut_frames(frames))
+    _check_one_shuffle(cuts)
     graph = {key: task for own in cuts for key, task in own[0].dask.items()}
     return Partitions(given, dict(enumerate(map(list, zip(*cuts, strict=True)))), graph)

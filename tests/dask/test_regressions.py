@@ -110,6 +110,19 @@ def test_columns_of_a_shuffled_frame_keep_their_rows(settings, rng):
             assert_allclose(both["share"], expected.predict(both["age"])["u"])
 
 
+def test_arrays_from_separate_runs_of_a_shuffle_are_refused(rng):
+    table = pd.DataFrame(rng.gamma(3, size=(400, 3)), columns=[*"xuv"])
+    expected = cb.logratio_regression(table["x"].values, table[[*"uv"]].values).coef
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        rows = dd.from_pandas(table.assign(key=np.arange(400) % 30), npartitions=4).set_index("key")
+        for x in rows["x"], rows["x"].values:
+            with pytest.raises(ValueError, match=r"separate runs .* \.persist\(\)"):
+                cb.logratio_regression(x, rows[[*"uv"]].values)
+        both, kept = rows.values, rows.persist()
+        for x, y in (both[:, 0], both[:, 1:]), (kept["x"].values, kept[[*"uv"]].values):
+            assert_allclose(cb.logratio_regression(x, y).coef, expected)
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators differ.")
 def test_workers_reuse_freed_memory():
     def count_faults(number, piece):
