@@ -117,7 +117,7 @@ def find_balls(
         if len(tree.folds):
             own_start = weights.fold_starts[queries.folds[q]]
             own_stop = weights.fold_starts[queries.folds[q] + 1]
-        nodes[0], n_nodes, n_inside, wanted = 1, int(np.int64(1)), 0, k
+        nodes[0], n_nodes, n_inside, wanted = 1, 1, 0, k
         while True:
             _measure(tree.boxes, nodes, n_nodes, queries, q, nears, fars)
             for i in range(n_nodes):

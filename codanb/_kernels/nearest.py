@@ -91,7 +91,7 @@ def open_list(lists: Lists, q: int, keys: Floats, ids: Ints) -> int:
 @kernel(inline=True)
 def cut_list(keys: Floats, ids: Ints, count: int, length: int) -> float:
     """Keep the `length` nearest, and return the distance that a candidate must now beat."""
-    select(keys, ids, np.int64(0), count, length - 1)  # a literal would compile a second copy
+    select(keys, ids, 0, count, length - 1)
     return keys[length - 1]
 
 

@@ -27,8 +27,8 @@ from .spread import SpreadRows
 from .tree import sample_rows, spatial_order
 
 SHORT_LIST = 100  # a list of neighbours up to this length is always the cheaper
-# In entries of a list: the cost of a ball, and of each row across its surface.
-_BALL_COST, _SURFACE_COST = 40, 8
+# In entries of a list: the cost of any tree, of a ball, and of each row across its surface.
+_TREE_COST, _BALL_COST, _SURFACE_COST = 4000, 40, 5
 _BALLS_AT_ONCE, _FEWEST_BALLS, _FEWEST_BATCHES = 4096, 64, 8
 _CACHED_CELLS = 1 << 17
 
@@ -76,7 +76,8 @@ class NearestRows:
         n_sources, p = sources.x.n_rows, sources.x.n_columns
         lengths = np.minimum(self.ks, n_sources)
         balls = _BALL_COST + _SURFACE_COST * lengths ** (1 - 1 / p)
-        from_each_k_on = np.append(balls[::-1].cumsum()[::-1] + n_sources / n_queries, 0.0)
+        tree = (_TREE_COST + n_sources) / n_queries
+        from_each_k_on = np.append(balls[::-1].cumsum()[::-1] + tree, 0.0)
         fits = lengths * sources.powers.n_terms <= MOST_TABLE_CELLS
         return int((np.append(0.0, np.where(fits, lengths, np.inf)) + from_each_k_on).argmin())
 

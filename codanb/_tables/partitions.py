@@ -17,6 +17,7 @@ from .._runtime.blas import serial_blas
 from .._runtime.parallel import count_workers
 from .._runtime.scratch import keep_freed_memory
 from .._runtime.typing import Data, Ints
+from .alignment import cut, restore_columns, select_all_columns
 from .columns import is_instance
 from .graphs import Graph, call, run_pass
 from .table import Table
@@ -98,7 +99,7 @@ class _Task:
 
 def _on_frames(*arguments: Any, partition_info: Any = None) -> Data:
     *frames, task = arguments
-    return task(partition_info["number"], frames)
+    return task(partition_info["number"], [*map(restore_columns, frames)])
 
 
 def _share_their_source(arguments: list[Data]) -> bool:
@@ -234,46 +235,12 @@ class Partitions:
             return dd.from_delayed(self._delay(task), example, divisions, verify_meta=False)
         if task.is_large:  # Dask 2025.1 broadcasts a lone partition, but not a delayed value
             own = dd.from_delayed([delayed(task, traverse=False)], example, verify_meta=False)
+        given = [*map(select_all_columns, given)]
         return dd.map_partitions(_on_frames, *given, own, meta=example, enforce_metadata=False)
 
 
 def _frames_first(arguments: Mapping[str, Data]) -> tuple[str, ...]:
     return tuple(sorted(arguments, key=lambda name: is_dask_array(arguments[name])))
-
-
-def _together(*frames: Data) -> tuple[Data, ...]:
-    return frames
-
-
-def _cut_frames(frames: list[Data]) -> list[Any]:
-    """As one expression, so that columns of one frame share one reading, and one shuffle.
-
-    Two runs of a shuffle can put rows in different orders under the same index.
-    """
-    import dask.dataframe as dd
-
-    options = {"enforce_metadata": False, "clear_divisions": True}
-    joint = dd.map_partitions(_together, *frames, meta=frames[0]._meta, **options)
-    # A full optimisation would merge files, and so change the numbers of the partitions.
-    return joint.simplify().to_delayed(optimize_graph=False)
-
-
-def _cut_array(array: Data) -> list[Any]:
-    whole_rows = array.rechunk({1: -1}, method="tasks") if array.ndim == 2 else array
-    return list(whole_rows.to_delayed().ravel())
-
-
-def _check_one_shuffle(cuts: list[list[Any]]) -> None:
-    """Dask's shuffle on disk gives rows in any order, and is run anew for each array of a frame."""
-    from dask.utils import key_split
-
-    runs = {frozenset(key for key in own[0].dask if key_split(key) == "zpartd") for own in cuts}
-    if len(runs - {frozenset()}) > 1:
-        raise ValueError(
-            "The arguments come from separate runs of a Dask shuffle, such as a merge or "
-            "set_index, so their rows may not match. Pass the frame's columns and not arrays made "
-            "from them, or call .persist() on the frame first."
-        )
 
 
 def _bounds(data: Data, name: str) -> tuple[int, Any]:
@@ -307,9 +274,9 @@ def partition(arguments: Mapping[str, Data]) -> Partitions:
                 f"{n_partitions} partitions that are not the same rows. {_ALIKE} Call .compute() "
                 "on an argument that has a value for each part."
             )
-    cuts = [_cut_array(data) for data in given.values() if is_dask_array(data)]
-    if frames := [data for data in given.values() if is_dask_frame(data)]:
-        cuts.insert(0, _cut_frames(frames))
-    _check_one_shuffle(cuts)
+    frames, arrays = (
+        [d for d in given.values() if kind(d)] for kind in (is_dask_frame, is_dask_array)
+    )
+    cuts = cut(frames, arrays)
     graph = {key: task for own in cuts for key, task in own[0].dask.items()}
     return Partitions(given, dict(enumerate(map(list, zip(*cuts, strict=True)))), graph)

@@ -101,6 +101,8 @@ def test_columns_of_a_shuffled_frame_keep_their_rows(settings, rng):
     data = simulate("kl", rng, 2000)
     table = data["x"].join(data["y"]).assign(key=rng.integers(30, size=2000))
     expected = cb.logratio_regression(table["age"] * 2, table[[*"uvw"]])
+    by_name = cb.logratio_regression(table[["age"]], table[[*"uvw"]])
+    squares = ((table["u"] - by_name.predict(table)["u"]) ** 2).sum()
     with dask.config.set(settings):
         lazy = dd.from_pandas(table, npartitions=8)
         keys = dd.from_pandas(pd.DataFrame({"key": range(30)}), npartitions=8)
@@ -108,9 +110,11 @@ def test_columns_of_a_shuffled_frame_keep_their_rows(settings, rng):
             assert_same(cb.logratio_regression(rows["age"] * 2, rows[[*"uvw"]]), expected, 1e-9)
             both = rows.assign(share=expected.predict(rows["age"])["u"]).compute()
             assert_allclose(both["share"], expected.predict(both["age"])["u"])
+            gaps = rows["u"] - by_name.predict(rows)["u"]
+            assert_allclose((gaps**2).sum().compute(), squares)
 
 
-def test_arrays_from_separate_runs_of_a_shuffle_are_refused(rng):
+def test_arguments_from_separate_runs_of_a_shuffle_are_refused(rng):
     table = pd.DataFrame(rng.gamma(3, size=(400, 3)), columns=[*"xuv"])
     expected = cb.logratio_regression(table["x"].values, table[[*"uv"]].values).coef
     with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
@@ -118,6 +122,10 @@ def test_arrays_from_separate_runs_of_a_shuffle_are_refused(rng):
         for x in rows["x"], rows["x"].values:
             with pytest.raises(ValueError, match=r"separate runs .* \.persist\(\)"):
                 cb.logratio_regression(x, rows[[*"uv"]].values)
+        keys = dd.from_pandas(pd.DataFrame({"key": range(30)}), npartitions=4)
+        merged = rows.reset_index().merge(keys, on="key")
+        with pytest.raises(ValueError, match="separate runs"):
+            cb.logratio_regression(merged.map_partitions(lambda own: own["x"]), merged[[*"uv"]])
         both, kept = rows.values, rows.persist()
         for x, y in (both[:, 0], both[:, 1:]), (kept["x"].values, kept[[*"uv"]].values):
             assert_allclose(cb.logratio_regression(x, y).coef, expected)
