@@ -122,7 +122,7 @@ def test_arguments_from_separate_runs_of_a_shuffle_are_refused(rng):
         for x in rows["x"], rows["x"].values:
             with pytest.raises(ValueError, match=r"separate runs .* \.persist\(\)"):
                 cb.logratio_regression(x, rows[[*"uv"]].values)
-        keys = dd.from_pandas(pd.DataFrame({"key": range(30)}), npartitions=4)
+        keys = dd.from_pandas(pd.DataFrame({"key": range(30), "unused": 0}), npartitions=4)
         merged = rows.reset_index().merge(keys, on="key")
         with pytest.raises(ValueError, match="separate runs"):
             cb.logratio_regression(merged.map_partitions(lambda own: own["x"]), merged[[*"uv"]])
