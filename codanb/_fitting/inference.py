@@ -69,6 +69,13 @@ def _quadratic_form(covariance: Floats, values: Floats) -> float:
     return float((np.square(vectors.T @ (values / scale[:, None])) / eigenvalues[:, None]).sum())
 
 
+def _restricted(matrix: Floats, basis: Floats, size: int) -> Floats:
+    """From the covariance of all coefficients, that of these contrasts in every predictor."""
+    for _ in range(2):
+        matrix = (basis @ matrix.reshape(basis.shape[1], -1)).reshape(size, -1).T
+    return matrix
+
+
 def _wald_statistics(estimate: Estimate, basis: Floats) -> tuple[float, float]:
     """Wald's statistic, and the one that the p-value is taken from."""
     values, covariance = basis @ estimate.coef, estimate.whole
@@ -77,9 +84,7 @@ def _wald_statistics(estimate: Estimate, basis: Floats) -> tuple[float, float]:
         statistic = _quadratic_form(covariance.between, np.linalg.solve(root, values).T)
         return statistic, statistic
     check_covariance_fits(values.size, 6)
-    matrix = covariance.matrix
-    for _ in range(2):
-        matrix = (basis @ matrix.reshape(basis.shape[1], -1)).reshape(values.size, -1).T
+    matrix = _restricted(covariance.matrix, basis, values.size)
     statistic = _quadratic_form(matrix, values.reshape(-1, 1))
     if estimate.borrowing is None:
         return statistic, statistic
@@ -96,6 +101,27 @@ def _more_borrowed(borrowing: Borrowing, basis: Floats) -> Floats:
     directions, n_more = usual @ vectors, len(borrowing.pooled) - 1
     excess = directions * np.maximum(ratios - 1, 0.0) @ directions.T
     return Kronecker(_BORROWED_PER_PART * n_more * excess, borrowing.pooled).matrix
+
+
+def _under_scales(estimate: Estimate, basis: Floats, statistic: float) -> Any:
+    """The larger p-value: if all contrasts share one estimated scale, or if each has its own."""
+    from scipy import linalg, special
+
+    scales, n_predictors = estimate.scales, estimate.coef.shape[1]
+    assert scales is not None
+    df = len(basis) * n_predictors
+    noise, total = (basis @ matrix @ basis.T for matrix in (scales.noise, scales.inverse_gram))
+    directions = linalg.eigh(noise, total)[1].T @ basis  # the best known come first
+    shared = estimate.reference(lambda matrix: (directions @ matrix * directions).sum())
+    pvalue = special.fdtrc(df, shared.df, statistic / (df * shared.widening**2))
+
+    own = estimate.reference(lambda matrix: (directions @ matrix * directions).sum(axis=1))
+    matrix = _restricted(estimate.whole.matrix, directions, df)
+    values = (directions @ estimate.coef).ravel()
+    scores = linalg.solve_triangular(np.linalg.cholesky(matrix), values, lower=True)
+    ratios = np.square(scores).reshape(len(basis), -1).mean(axis=1) / own.widening**2
+    squares = special.chdtri(n_predictors, special.fdtrc(n_predictors, own.df, ratios))
+    return max(pvalue, special.chdtrc(df, squares.sum()))
 
 
 def joint_test(estimate: Estimate, terms: Ints) -> JointTest:
@@ -122,8 +148,6 @@ def joint_test(estimate: Estimate, terms: Ints) -> JointTest:
     ratio = corrected * denominator / (freedom * rank * df * estimate.widening**2)
     pvalue = special.fdtrc(df, denominator, ratio)
     if estimate.scales is not None:
-        metric = basis.T @ np.linalg.solve(basis @ estimate.scales.inverse_gram @ basis.T, basis)
-        own = estimate.reference(lambda matrix: (metric * matrix).sum())
-        scaled = special.fdtrc(df, own.df, corrected / (df * own.widening**2))
+        scaled = _under_scales(estimate, basis, corrected) if np.isfinite(corrected) else pvalue
         pvalue = scaled if estimate.errors == "model" else np.maximum(pvalue, scaled)
     return JointTest(statistic / df, df, float(pvalue))

@@ -13,6 +13,7 @@ from .._tables import Table, check_finite, conform, reject_cells
 NO_FOLDS = np.empty(0, np.int64)
 LARGEST_PREDICTOR = 1e300
 _SCALED_EXPONENT = 420  # squares stay finite for any query near enough to tell two rows apart
+_OUTLIER, _WIDEST_RATIO = 1e200, 1e250  # beyond that ratio, the least gaps' squares underflow
 _LEAST_SHARE_LEFT = 0.01  # of a sum of squares, for a difference of such sums to be accurate
 _STEADY_BITS = 36
 
@@ -39,10 +40,13 @@ def some_queries(queries: Queries, places: Ints) -> Queries:
 
 
 def largest_predictor(table: Table, workers: int | None) -> float:
-    largest = check_finite(table, workers).largest
+    _, smallest, largest, _ = check_finite(table, workers)
     if largest > LARGEST_PREDICTOR:
         what = "a value too large to subtract ({:g})"
         reject_cells(table, lambda x: np.abs(x) > LARGEST_PREDICTOR, what, "Rescale that column.")
+    if largest > _OUTLIER and largest > _WIDEST_RATIO * smallest:
+        what = "a value so large ({:g}) that the distances among the others would vanish"
+        reject_cells(table, lambda x: np.abs(x) > _OUTLIER, what, "Correct it, or drop the row.")
     return largest
 
 

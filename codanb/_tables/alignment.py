@@ -9,28 +9,43 @@ from typing import Any
 from .._runtime.typing import Data
 
 
-def select_all_columns(frame: Data) -> Data:
-    """Dask then knows that all are needed, and does not narrow the frame for its other users.
+def _steps(expression: Any, kind: str) -> frozenset[Any]:
+    """The names of the steps of that class, which Dask does not export."""
+    return frozenset(e._name for e in expression.walk() if type(e).__name__ == kind)
 
-    They are reversed, since it would drop a selection that changes nothing.
+
+def _reverses(frame: Data) -> bool:
+    """Not if it is a selection already, or if its names cannot select, as True and False do not."""
+    if frame.ndim == 1 or not frame.columns.is_unique or frame.columns.inferred_type == "boolean":
+        return False
+    step = frame.expr
+    return type(step).__name__ != "Projection" or step.columns == step.frame.columns
+
+
+def _on_partitions(*arguments: Any, reversals: list[bool], partition_info: Any = None) -> Data:
+    *frames, task = arguments
+    pairs = zip(frames, reversals, strict=True)
+    return task(partition_info["number"], [f.iloc[:, ::-1] if back else f for f, back in pairs])
+
+
+def map_frames(task: Any, frames: list[Data], example: Data) -> Data:
+    """`task(number, partitions)` as a step of the frames' own expression.
+
+    Dask narrows a frame for its other users unless it sees a selection of all columns. These are
+    selected in reverse, since it drops a selection that changes nothing.
     """
-    return frame[list(frame.columns[::-1])] if _has_order(frame) else frame
+    import dask.dataframe as dd
 
-
-def restore_columns(partition: Data) -> Data:
-    return partition.iloc[:, ::-1] if _has_order(partition) else partition
-
-
-def _has_order(frame: Data) -> bool:
-    return frame.ndim == 2 and frame.columns.is_unique
+    reversals = [*map(_reverses, frames)]
+    given = [
+        f[list(f.columns[::-1])] if back else f for f, back in zip(frames, reversals, strict=True)
+    ]
+    options = {"meta": example, "enforce_metadata": False, "reversals": reversals}
+    return dd.map_partitions(_on_partitions, *given, task, **options)
 
 
 def _together(*frames: Data) -> tuple[Data, ...]:
     return frames
-
-
-def _disk_shuffles(expression: Any) -> frozenset[Any]:
-    return frozenset(e._name for e in expression.walk() if type(e).__name__ == "DiskShuffle")
 
 
 def _cut_frames(frames: list[Data]) -> tuple[list[Any], set[frozenset[Any]]]:
@@ -38,9 +53,11 @@ def _cut_frames(frames: list[Data]) -> tuple[list[Any], set[frozenset[Any]]]:
     import dask.dataframe as dd
 
     options = {"enforce_metadata": False, "clear_divisions": True}
+    joint = dd.map_partitions(_together, *frames, meta=frames[0]._meta, **options)
     # A full optimisation would merge files, and so change the numbers of the partitions.
-    joint = dd.map_partitions(_together, *frames, meta=frames[0]._meta, **options).simplify()
-    shuffles = set(map(_disk_shuffles, joint.expr.lower_completely().dependencies()))
+    if not _steps(joint.expr, "Categorize"):  # Dask fails to narrow that for two selections
+        joint = joint.simplify()
+    shuffles = {_steps(own, "DiskShuffle") for own in joint.expr.lower_completely().dependencies()}
     return joint.to_delayed(optimize_graph=False), shuffles
 
 

@@ -17,7 +17,7 @@ from .._runtime.blas import serial_blas
 from .._runtime.parallel import count_workers
 from .._runtime.scratch import keep_freed_memory
 from .._runtime.typing import Data, Ints
-from .alignment import cut, restore_columns, select_all_columns
+from .alignment import cut, map_frames
 from .columns import is_instance
 from .graphs import Graph, call, run_pass
 from .table import Table
@@ -95,11 +95,6 @@ class _Task:
                 )
         except ValueError as error:
             raise ValueError(f"In partition {number}: {error}") from None
-
-
-def _on_frames(*arguments: Any, partition_info: Any = None) -> Data:
-    *frames, task = arguments
-    return task(partition_info["number"], [*map(restore_columns, frames)])
 
 
 def _share_their_source(arguments: list[Data]) -> bool:
@@ -235,8 +230,7 @@ class Partitions:
             return dd.from_delayed(self._delay(task), example, divisions, verify_meta=False)
         if task.is_large:  # Dask 2025.1 broadcasts a lone partition, but not a delayed value
             own = dd.from_delayed([delayed(task, traverse=False)], example, verify_meta=False)
-        given = [*map(select_all_columns, given)]
-        return dd.map_partitions(_on_frames, *given, own, meta=example, enforce_metadata=False)
+        return map_frames(own, given, example)
 
 
 def _frames_first(arguments: Mapping[str, Data]) -> tuple[str, ...]:

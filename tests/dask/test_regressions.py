@@ -114,6 +114,23 @@ def test_columns_of_a_shuffled_frame_keep_their_rows(settings, rng):
             assert_allclose((gaps**2).sum().compute(), squares)
 
 
+def test_a_categorized_frame(rng):
+    table = pd.DataFrame(rng.gamma(3, size=(60, 3)), columns=[*"xuv"]).assign(g=[*"abc"] * 20)
+    lazy, parts = dd.from_pandas(table, npartitions=3).categorize(["g"]), [*"uv"]
+    assert_allclose(cb.clr(lazy[parts]).compute(), cb.clr(table[parts]))
+    for x in ["x"], ["x", "g"]:
+        expected = cb.kl_regression(table[x], table[parts])
+        assert_allclose(cb.kl_regression(lazy[x], lazy[parts]).coef, expected.coef)
+    assert_allclose(expected.predict(lazy).compute(), expected.predict(table))
+
+
+def test_parts_named_true_and_false(rng):
+    table = pd.DataFrame(rng.gamma(3, size=(9, 2)), columns=[True, False])
+    pd.testing.assert_frame_equal(
+        cb.clr(dd.from_pandas(table, npartitions=2)).compute(), cb.clr(table)
+    )
+
+
 def test_arguments_from_separate_runs_of_a_shuffle_are_refused(rng):
     table = pd.DataFrame(rng.gamma(3, size=(400, 3)), columns=[*"xuv"])
     expected = cb.logratio_regression(table["x"].values, table[[*"uv"]].values).coef

@@ -178,3 +178,11 @@ def test_distances_that_overflow_tie(p, rng):
     for standardize in (False, True):
         ours = cb.alpha_knn(x, y, np.full((1, p), 1e300), k=3, standardize=standardize)
         assert_allclose(ours[0], cb.frechet_mean(y, 1))
+
+
+def test_an_outlier_that_would_swamp_all_other_gaps_is_refused():
+    x, y = np.append(np.arange(99) / 100, 1e240), parts(100)
+    assert_allclose(cb.alpha_knn(x, y, x[:9], k=1), cb.closure(y[:9]))
+    x[-1] = 1e290
+    with pytest.raises(ValueError, match=r"so large .* row 99"):
+        cb.alpha_knn(x, y, x[:9], k=1)

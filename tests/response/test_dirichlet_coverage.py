@@ -83,9 +83,10 @@ def test_a_level_with_its_own_precision_is_as_if_fitted_alone(rng):
 def test_tests_have_their_size_with_few_rows_behind_a_precision(kind, errors):
     rng, rejected = np.random.default_rng(0), []
     for _ in range(300):
-        x = rng.lognormal(size=39) if kind == "skewed" else 1.0 * (np.arange(60) < 3)
+        z = rng.lognormal(size=39) if kind == "skewed" else 1.0 * (np.arange(60) < 3)
+        x = np.column_stack([rng.normal(size=len(z)), z])
         y = rng.gamma([8, 6, 4, 2], size=(len(x), 4))
-        fit = cb.dirichlet_regression(x, y, precision=x, errors=errors)
+        fit = cb.dirichlet_regression(x, y, precision=z, errors=errors)
         rejected.append([test.pvalue < 0.05 for _, test in fit._tests()])
     sizes = np.mean(rejected, axis=0)
     assert ((sizes > 0.005) & (sizes < 0.085)).all(), sizes
