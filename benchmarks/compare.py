@@ -52,7 +52,7 @@ def show(seconds):
 
 def table_row(case):
     ours, first = first_call(case.ours)
-    if first < 3 * SECONDS_PER_SIDE:  # loading the kernels shows in so short a call
+    if first < 10 * SECONDS_PER_SIDE:  # loading kernels and starting workers would show
         ours, first = first_call(case.ours)
     times = {}
     for name, baseline in case.baselines.items():

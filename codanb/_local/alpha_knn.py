@@ -137,7 +137,8 @@ def _sums_from_rows(sources: Sources, lists: Lists, pieces: _Pieces) -> Iterator
 
 def _sum_lists(ks: Ints, cells: Ints, n_queries: int, output: Output, sources: Sources) -> Batches:
     """Running sums over each query's sorted neighbours give every k."""
-    powers, most = sources.powers, int(ks[-1])
+    # Where equal rows are merged, a list can be far shorter than k.
+    powers, most = sources.powers, min(int(ks[-1]), len(sources.counts) or sources.x.n_rows)
     # A table pays where rows are neighbours often, and there are few means to make from them.
     table_pays = n_queries * most >= 2 * sources.x.n_rows and most >= 4 * len(ks)
     needs_table = table_pays or powers.closed or powers.in_logs is not None
